@@ -1,0 +1,33 @@
+/** One of a server's own budgets, as a response described it. */
+export interface BudgetReport {
+  /** Tells apart several budgets of one unit, such as a minute's and a day's. Stored: never raw server text. */
+  id: string;
+  /** `requests`, `tokens`, `input-tokens` or `output-tokens`. */
+  unit: string;
+  remaining: number;
+  resetInMs: number;
+  limit?: number | undefined;
+  /** The budget refills steadily and is full at the reset, instead of coming back all at once. */
+  gradual?: boolean | undefined;
+}
+
+/** What one attempt taught us about the server, in terms that are not tied to HTTP. */
+export interface Answer {
+  /**
+   * - `ok`: it succeeded.
+   * - `throttled`: refused for rate (429 and its like). Pauses every process; its retry is free.
+   * - `failed`: a fault that may pass (5xx, a broken connection). Its retry is paid from the budget.
+   * - `rejected`: a fault that waiting does not cure (404, no credit). Pauses nobody.
+   */
+  kind: 'ok' | 'throttled' | 'failed' | 'rejected';
+  /** The wait that the server stated, with no floor or cap applied. Read for `throttled` and `failed`. */
+  waitMs?: number | undefined;
+  /** A few words of our own for `status` and events, such as `HTTP 429`. Stored: never server text. */
+  cause?: string | undefined;
+  budgets?: readonly BudgetReport[] | undefined;
+  /**
+   * Set where the server keeps separate pools of budget (GitHub's `search` and `core`): the pool that
+   * `budgets` describe. A `throttled` answer stops only this pool if one of them is empty.
+   */
+  pool?: string | undefined;
+}

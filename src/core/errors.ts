@@ -1,0 +1,128 @@
+/** Why a call has to wait. */
+export type WaitReason =
+  /** A declared rate limit. */
+  | 'rate'
+  /** Every concurrency slot is held. */
+  | 'concurrency'
+  /** `pause()`, or the second after a lost record. */
+  | 'pause'
+  /** The server asked for a wait, or said that its budget is empty. */
+  | 'server'
+  /** Another call is finding out whether the server accepts calls again. */
+  | 'probe'
+  /** The adaptive pace. */
+  | 'pace'
+  /** It is another process's turn. */
+  | 'line';
+
+export type RefusalReason = WaitReason | 'queue-full' | 'deadlock' | 'closed';
+
+// No message in this file may say "timeout" or "timed out": LLM SDKs classify errors by those words.
+
+/** The limiter refused a call. The call was not sent and used no quota. */
+export class RateLimited extends Error {
+  override readonly name = 'RateLimited';
+  readonly code = 'PACELINE_RATE_LIMITED';
+  readonly reason: RefusalReason;
+  /** Milliseconds before which asking again is pointless; 0 when the end of the wait is unknown. */
+  readonly retryAfter: number;
+  /** The limit in the way, if it was one. */
+  readonly limit: string | undefined;
+
+  constructor(
+    message: string,
+    details: { reason: RefusalReason; retryAfter: number; limit?: string | undefined; cause?: unknown },
+  ) {
+    super(message, 'cause' in details ? { cause: details.cause } : undefined);
+    this.reason = details.reason;
+    this.retryAfter = details.retryAfter;
+    this.limit = details.limit;
+  }
+}
+
+/** A retry was refused because too many calls are failing. `cause` is the failure. */
+export class RetryBudgetExhausted extends Error {
+  override readonly name = 'RetryBudgetExhausted';
+  readonly code = 'PACELINE_RETRY_BUDGET_EXHAUSTED';
+
+  constructor(options?: { cause?: unknown }) {
+    super('Too many calls are failing: the retry budget is spent, so this one was not retried.', options);
+  }
+}
+
+/** The shared state cannot be read or written, so the call was not sent. */
+export class StoreUnavailable extends Error {
+  override readonly name = 'StoreUnavailable';
+  readonly code = 'PACELINE_STORE_UNAVAILABLE';
+  /** True when the store may come back by itself, as after a dropped connection. */
+  readonly transient: boolean;
+
+  constructor(message: string, options: { cause?: unknown; transient?: boolean } = {}) {
+    super(message, 'cause' in options ? { cause: options.cause } : undefined);
+    this.transient = options.transient ?? false;
+  }
+}
+
+/** A limit, name, duration, cost or option that cannot be used. The message gives the cure. */
+export class InvalidInput extends TypeError {
+  override readonly name = 'InvalidInput';
+  readonly code = 'PACELINE_INVALID_INPUT';
+}
+
+export type PacelineError = RateLimited | RetryBudgetExhausted | StoreUnavailable | InvalidInput;
+
+const NAMES: ReadonlySet<unknown> = new Set([
+  'RateLimited',
+  'RetryBudgetExhausted',
+  'StoreUnavailable',
+  'InvalidInput',
+]);
+const MAX_CAUSES = 32;
+
+/**
+ * Finds paceline's error in `error` or its chain of `cause`, where HTTP clients and SDKs bury it.
+ * It goes by `name` and `code`, so it works across copies of the package.
+ */
+export function findPacelineError(error: unknown): PacelineError | undefined {
+  let found: PacelineError | undefined;
+  let link = error as Partial<PacelineError> | null | undefined;
+  for (let depth = 0; link && depth < MAX_CAUSES; depth++, link = link.cause as typeof link) {
+    const ours = NAMES.has(link.name) && String(link.code).startsWith('PACELINE_');
+    // axios copies `name` and `code` onto its wrapper, so the original is the last of a run.
+    if (ours && (!found || found.code === link.code)) found = link as PacelineError;
+    else if (found) break;
+  }
+  return found;
+}
+
+const MAX_SHOWN = 80;
+
+/** Renders a value for an error message: short, quoted, and with control characters escaped. */
+export function show(value: unknown): string {
+  if (typeof value === 'string') {
+    const text = value.length > MAX_SHOWN ? `${value.slice(0, MAX_SHOWN)}…` : value;
+    return JSON.stringify(text).replace(/[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
+  }
+  if (typeof value === 'function') return 'a function';
+  if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'an array' : 'an object';
+  return String(value);
+}
+
+/** Refuses anything but an object with `known` keys: a typo must not lift a limit. */
+export function checkOptions(where: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== 'object' || options === null || Array.isArray(options)) {
+    throw new InvalidInput(`${where} takes an object with any of ${known.join(', ')}; got ${show(options)}.`);
+  }
+  for (const key in options) {
+    if (!known.includes(key)) {
+      throw new InvalidInput(`${where} has no option ${show(key)}. Its options are ${known.join(', ')}.`);
+    }
+  }
+}
+
+/** Refuses an option that is given and is not a function. */
+export function checkFunction(option: string, value: unknown): void {
+  if (value !== undefined && typeof value !== 'function') {
+    throw new InvalidInput(`${option} must be a function, got ${show(value)}.`);
+  }
+}

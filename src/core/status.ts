@@ -1,0 +1,86 @@
+import type { WaitReason } from './errors.js';
+
+export interface LimitStatus {
+  /** The limit in its canonical spelling. */
+  limit: string;
+  /** `requests`, a named unit, or `concurrent`. */
+  unit: string;
+  /** The most that can be in use: a window's size, a bucket's burst, or the number of slots. */
+  capacity: number;
+  /** What is in use now, calls that may not have arrived yet included. */
+  used: number;
+  /** The least time until it has room for one more; `null` when that takes a release. */
+  freeInMs: number | null;
+}
+
+/** A limiter that uses the quota: usually one per process. */
+export interface ProcessStatus {
+  pid: number | null;
+  /** The program's name, without its arguments. */
+  label: string;
+}
+
+export interface WaiterStatus extends ProcessStatus {
+  calls: number;
+  priority: number;
+  /** Since its last turn. */
+  waitedMs: number;
+  /** The limits that it declared. */
+  limits: string[];
+  /** What it waits for, and the least time that will take (`null`: until a release or an answer). */
+  reason: WaitReason | null;
+  limit: string | null;
+  waitMs: number | null;
+  /** It missed its turn (stopped, or busy), and others pass it until it is back. */
+  late: boolean;
+}
+
+export interface HolderStatus extends ProcessStatus {
+  slots: number;
+  /** Requests granted and not yet known to have left. */
+  unsent: number;
+  /** Since it last held nothing. */
+  heldMs: number;
+}
+
+export interface PauseStatus extends ProcessStatus {
+  source: 'server' | 'user' | 'recovery';
+  cause: string;
+  remainingMs: number;
+}
+
+export interface ServerBudgetStatus {
+  unit: string;
+  remaining: number;
+  limit: number | null;
+  resetInMs: number;
+}
+
+/** A quota's state, in plain JSON. */
+export interface Status {
+  /** `null` for a private limiter. */
+  name: string | null;
+  /** Where the state lives. */
+  store: string;
+  /** False when the store has no record of this quota: never used, or it owes nothing. */
+  known: boolean;
+  /** Every limit that this limiter or another declared lately. */
+  limits: LimitStatus[];
+  /** Groups of limits that processes declare differently, such as `['10/s', '100/s']`. */
+  disagreements: string[][];
+  /** The least time until a call could go; 0 if now, `null` when that takes a release or an answer. */
+  nextFreeInMs: number | null;
+  /** Calls waiting, in all processes. */
+  waiting: number;
+  /** In the order of their turns. */
+  waiters: WaiterStatus[];
+  holders: HolderStatus[];
+  pause: PauseStatus | null;
+  /** What the server last said that it has left. */
+  serverBudgets: ServerBudgetStatus[];
+  retryBudget: { balance: number; retries: number };
+  /** The adaptive pace, as a share of the declared rate and as rates like `17.2/s`; `null` at full pace. */
+  pace: { share: number; rates: string[] } | null;
+  /** Requests counted since the record began. The difference between two readings is the traffic. */
+  totalCalls: number;
+}

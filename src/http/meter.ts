@@ -1,0 +1,29 @@
+/** What a meter is shown of a request. */
+export interface MeteredRequest {
+  method: string;
+  url: URL;
+  headers: Headers;
+  /** `undefined` when there is none, or it is a one-shot stream or too large to keep. */
+  body: string | Uint8Array | undefined;
+}
+
+/** Reads the real cost from a successful response's body as it passes, already decompressed. */
+export interface UsageReader {
+  push(chunk: Uint8Array): void;
+  /** Called only if the body ended whole. `undefined` keeps the reservation. */
+  end(): Record<string, number> | undefined;
+}
+
+export interface Metering {
+  /** Reserved before each attempt. Units that nothing counts are ignored. */
+  estimate: Record<string, number>;
+  /** Picks the `perKey` quota, unless the caller's `key` option does. */
+  key?: string | undefined;
+  /** Whether the request may be sent again after a 5xx or a broken connection, whatever its method. */
+  resendable: boolean;
+  /** Called on a 2xx response. `undefined` keeps the reservation. */
+  read(headers: Headers): UsageReader | undefined;
+}
+
+/** Prices requests for `wrapFetch` and the proxy. `undefined` means a plain request. */
+export type Meter = (request: MeteredRequest) => Metering | undefined | Promise<Metering | undefined>;

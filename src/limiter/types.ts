@@ -1,0 +1,142 @@
+import type { Clock } from '../core/clock.js';
+import type { RefusalReason, WaitReason } from '../core/errors.js';
+import type { Status } from '../core/status.js';
+import type { Store } from '../stores/store.js';
+
+/** Milliseconds, or text such as `'50ms'`, `'2s'` or `'1.5h'`. */
+export type Duration = number | string;
+
+/** One limit or several, such as `'10/s'` or `['60 RPM', '30k tokens/min', '4 concurrent']`. */
+export type Limits = string | readonly string[];
+
+/** A number of requests, or amounts by unit, such as `{ tokens: 900 }` (which is also one request). */
+export type Cost = number | Readonly<Record<string, number>>;
+
+export interface RetryOptions {
+  /** Retries per call, after its first attempt. Default 3. */
+  retries?: number | undefined;
+  /** The shortest and longest delay before a retry. Defaults: 250 ms and 30 s. */
+  base?: Duration | undefined;
+  cap?: Duration | undefined;
+}
+
+export interface LimiterOptions {
+  /** Shares the quota with every process that uses this name. Without one, the limiter is private. */
+  name?: string | undefined;
+  /** Required unless `perKey` is given. `[]` obeys the server alone. */
+  limits?: Limits | undefined;
+  /** Limits that each `key` has to itself, on top of `limits`. `[]` gives each key only its own pauses. */
+  perKey?: Limits | undefined;
+  /** A store, a directory or a `redis://` URL. Default with a name: `PACELINE_STORE`, else the file store. */
+  store?: Store | string | undefined;
+  /** How long after its last visible step a call is taken to have arrived, unless it ends sooner. */
+  margin?: Duration | undefined;
+  /** The longest that a call may wait, over all its attempts. Default: no bound. */
+  maxWait?: Duration | undefined;
+  /** The longest wait imposed by the server that a single call sits out. Default 60 s. */
+  maxPause?: Duration | undefined;
+  /** The most calls that may wait in this limiter. Default: no bound. */
+  maxQueue?: number | undefined;
+  /** `false` turns retries off; a number is `{ retries }`. */
+  retry?: RetryOptions | number | false | undefined;
+  /** Slows every process down after 429s that state no wait, then creeps back to the declared rate. */
+  adaptive?: boolean | undefined;
+  onEvent?: ((event: LimiterEvent) => void) | undefined;
+  clock?: Clock | undefined;
+  random?: (() => number) | undefined;
+}
+
+export interface CallOptions {
+  cost?: Cost | undefined;
+  /** Picks the `perKey` quota. It may be a credential: only its hash is ever stored. */
+  key?: string | undefined;
+  /** Higher goes first. Default 0. */
+  priority?: number | undefined;
+  signal?: AbortSignal | undefined;
+  maxWait?: Duration | undefined;
+}
+
+/**
+ * `false`: do not retry. `true`: retry, paid from the retry budget.
+ * `{ retryAfter }`: the server refused for rate, so pause every process for that long (or, when it is
+ * `undefined`, for a jittered time that grows), then retry for free.
+ */
+export type RetryDecision = boolean | undefined | { retryAfter: Duration | undefined };
+
+export interface RunOptions extends CallOptions {
+  /** Classifies what `fn` threw. `attempt` counts from 1. Without it, nothing is retried. */
+  retryIf?: ((error: unknown, attempt: number) => RetryDecision | Promise<RetryDecision>) | undefined;
+}
+
+export interface MapOptions<T> extends Omit<RunOptions, 'cost' | 'key'> {
+  cost?: Cost | ((item: T) => Cost) | undefined;
+  key?: string | ((item: T) => string) | undefined;
+  /** The most items that are pulled and not yet yielded. Default 1,000. */
+  concurrency?: number | undefined;
+  /** `false` when `fn` takes its own permits, as through `wrapFetch`: items then wait but are not charged. */
+  charge?: boolean | undefined;
+}
+
+export type MapResult<T, R> =
+  { ok: true; item: T; index: number; value: R } | { ok: false; item: T; index: number; error: unknown };
+
+/** The right to make one call. Every method is safe to repeat, and none throws for the store's sake. */
+export interface Permit extends Disposable {
+  /** The request has left: it counts as arrived one margin from now. */
+  sent(): void;
+  /**
+   * The call is over, which proves its arrival and frees its concurrency slot.
+   * Rate quota is not refunded, because the server may have counted a request that failed.
+   */
+  release(): void;
+  /** Gives the permit back at no cost. Only for a request that certainly never left. */
+  cancel(): void;
+  /** Replaces the reserved cost with the real one, in the units given. The first call counts. */
+  settle(cost: Cost): void;
+}
+
+export type LimiterEvent =
+  /** A call has to wait, for at least `waitMs` (0 when that is unknown). */
+  | { type: 'wait'; reason: WaitReason; limit: string | undefined; waitMs: number }
+  /** A call that had to wait may go. */
+  | { type: 'grant'; waitedMs: number }
+  /** This limiter heard the server refuse, and paused every process. */
+  | { type: 'pause'; waitMs: number; cause: string }
+  /** Attempt number `attempt` failed, and is retried after at least `delayMs`. */
+  | { type: 'retry'; attempt: number; delayMs: number; cause: string }
+  /** A failure that could have been retried was not. */
+  | {
+      type: 'give-up';
+      reason: 'retries' | 'budget' | 'store' | RefusalReason;
+      attempts: number;
+      retryAfter: number | undefined;
+    }
+  /** Without a listener these go to `process.emitWarning`. */
+  | { type: 'warning'; code: 'record-unreadable' | 'record-lost' | 'double-retries'; message: string };
+
+export interface Limiter extends AsyncDisposable {
+  /** Waits for a permit. By resuming, the caller says that it sends now. */
+  acquire(options?: CallOptions): Promise<Permit>;
+  /** A permit if one is free now, else `undefined`. */
+  tryAcquire(options?: CallOptions): Promise<Permit | undefined>;
+  /** Runs `fn` under a permit, and releases it on every path. */
+  run<T>(fn: (permit: Permit) => T | PromiseLike<T>, options?: RunOptions): Promise<T>;
+  /** Runs `fn` on each item as fast as the quota allows, and yields results as they finish. */
+  map<T, R>(
+    items: Iterable<T> | AsyncIterable<T>,
+    fn: (item: T, permit: Permit) => R | PromiseLike<R>,
+    options?: MapOptions<T>,
+  ): AsyncGenerator<MapResult<T, R>, void, undefined>;
+  /** Stops every process for `duration`. It never shortens a pause. */
+  pause(duration: Duration, options?: { key?: string | undefined }): Promise<void>;
+  /** Ends any pause for every process, the server's included. */
+  resume(options?: { key?: string | undefined }): Promise<void>;
+  /** Forgets what was spent, any pause, the pace and the retry budget. Calls in flight still count. */
+  reset(options?: { key?: string | undefined }): Promise<void>;
+  /** Creates and changes nothing. */
+  status(options?: { key?: string | undefined }): Promise<Status>;
+  /** Replaces `limits` at once, also for calls that wait, and keeps what was spent. */
+  setLimits(limits: Limits): Promise<void>;
+  /** Refuses waiting and later calls, writes what is pending, and closes a store that it opened itself. */
+  close(): Promise<void>;
+}
