@@ -1,0 +1,16 @@
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+/** Makes a self-signed certificate for loopback in `dir`. A child trusts it by `NODE_EXTRA_CA_CERTS=caFile`. */
+export function makeCertificate(dir) {
+  const keyFile = join(dir, 'key.pem');
+  const caFile = join(dir, 'cert.pem');
+  const request =
+    'req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=localhost';
+  const names = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1'];
+  execFileSync('openssl', [...request.split(' '), ...names, '-keyout', keyFile, '-out', caFile], {
+    stdio: 'pipe',
+  });
+  return { tls: { key: readFileSync(keyFile, 'utf8'), cert: readFileSync(caFile, 'utf8') }, caFile };
+}
