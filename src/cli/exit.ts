@@ -1,0 +1,56 @@
+import { CommanderError } from 'commander';
+import { findPacelineError } from '../http/engine.js';
+import { say, writeErr, writeOut } from './output.js';
+
+/** Those from 69 to 75 are the ones of sysexits.h, and 126 and 127 are the shell's. */
+export const EXIT = {
+  failed: 1,
+  usage: 2,
+  storeUnavailable: 69,
+  bug: 70,
+  inputOutput: 74,
+  refused: 75,
+  cannotRun: 126,
+  notFound: 127,
+} as const;
+
+/** Ends a command with one line on stderr. */
+export class Failure extends Error {
+  readonly exitCode: number;
+
+  constructor(message: string, exitCode: number = EXIT.usage) {
+    super(message);
+    this.exitCode = exitCode;
+  }
+}
+
+/** Writes a result to stdout. A reader that has gone, as `head` does, ends the command quietly. */
+export async function print(text: string): Promise<void> {
+  const error = await writeOut(text);
+  if (error?.code === 'EPIPE') throw new Failure('', 141);
+  if (error) throw new Failure(`Cannot write to stdout: ${error.message}.`, EXIT.inputOutput);
+}
+
+const EXIT_BY_NAME = {
+  InvalidInput: EXIT.usage,
+  RateLimited: EXIT.refused,
+  RetryBudgetExhausted: EXIT.refused,
+  StoreUnavailable: EXIT.storeUnavailable,
+} as const;
+
+/** Reports what ended a command. Only a bug gets a stack trace. */
+export function exitCodeFor(error: unknown): number {
+  // Commander has already printed its help or its complaint.
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.usage;
+  if (error instanceof Failure) {
+    if (error.message) say(error.message);
+    return error.exitCode;
+  }
+  const known = findPacelineError(error);
+  if (known) {
+    say(known.message);
+    return EXIT_BY_NAME[known.name];
+  }
+  void writeErr(`paceline: this is a bug in paceline.\n${error instanceof Error ? error.stack : error}\n`);
+  return EXIT.bug;
+}

@@ -1,0 +1,46 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { exitCodeFor } from './exit.js';
+import { printable, writeErr, writeOut } from './output.js';
+
+/** A command's file gives it its description, options and action. */
+const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {};
+
+const EXAMPLES = `
+Examples:
+  paceline run --name github --limit 10/min -- curl -s https://api.github.com/zen
+  paceline fetch --name pubmed --limit 3/s --out results.jsonl urls.txt
+  paceline status --watch
+
+Every process of this account that uses a name shares its quota.
+"paceline <command> --help" gives a command's options and examples.`;
+
+async function main(first: string): Promise<void> {
+  const program = new Command('paceline')
+    .description("Keep calls inside an API's rate limit, however many processes share it.")
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({
+      writeOut,
+      writeErr,
+      // Commander quotes what was typed, and puts a suggestion on a line of its own.
+      outputError: (text, write) =>
+        write(`paceline: ${text.replace(/^error: /, '').replace(/.+/g, printable)}`),
+    })
+    .showHelpAfterError('Add --help to see the options and examples.')
+    .addHelpText('after', EXAMPLES);
+
+  // Scripts pay for start-up on every call, so a command loads only itself.
+  const chosen = Object.entries(COMMANDS).filter(([name]) => name === first);
+  if (chosen.length === 0) program.version(createRequire(import.meta.url)('../../package.json').version);
+  for (const [name, load] of chosen.length > 0 ? chosen : Object.entries(COMMANDS)) {
+    (await load()).define(program.command(name));
+  }
+  await program.parseAsync();
+}
+
+// Setting `exitCode`, and never calling `process.exit`, lets piped output drain.
+main(process.argv[2] ?? '').catch((error: unknown) => {
+  process.exitCode = exitCodeFor(error);
+});

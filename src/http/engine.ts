@@ -1,0 +1,5 @@
+// What the command line needs of the layers below, without the weight of the package's root entry.
+export { formatDuration, parseDuration } from '../core/duration.js';
+export { findPacelineError, show } from '../core/errors.js';
+export { engineOf, type Job, type JobPermit } from '../limiter/job.js';
+export type { LimiterEvent, LimiterOptions } from '../limiter/types.js';
