@@ -1,0 +1,135 @@
+import { ClockOffset } from '../clock-offset.js';
+import type { Cell, Change, Codec, Reading, Snapshot, Write } from '../store.js';
+import { Contest } from './contest.js';
+import { PATIENCE_MS, unavailable } from './failure.js';
+import { ASIDE_FIELD, MISSING, type Proposal, RECEIPT_MS, type Reply, UNKNOWN } from './script.js';
+import type { Place, Server } from './server.js';
+import { Watch } from './watch.js';
+
+/** The most that NTP bends a clock's rate. */
+const DRIFT = 5e-4;
+/** A reading may be this much vaguer than two round trips before it is worth a trip to sharpen it. */
+const SPARE_SLACK_MS = 10;
+
+/** A record on Redis. An update guesses that the copy from last time is current, and the server checks. */
+export class RedisCell<R> implements Cell<R> {
+  readonly #server: Server;
+  readonly #codec: Codec<R>;
+  readonly #place: Place;
+  #watch: Watch | undefined;
+  #receipt: string | undefined;
+  /** The version of `#record`. */
+  #version = UNKNOWN;
+  #record: R | undefined;
+
+  constructor(server: Server, key: string, codec: Codec<R>) {
+    this.#server = server;
+    this.#codec = codec;
+    this.#place = { key, clock: new ClockOffset(DRIFT) };
+  }
+
+  async update(change: Change<R>): Promise<void> {
+    try {
+      await this.#update(change);
+    } catch (error) {
+      this.#version = UNKNOWN;
+      this.#record = undefined;
+      throw error;
+    }
+  }
+
+  async read(): Promise<Snapshot<R>> {
+    const { held } = await this.#server.trip(this.#place, MISSING);
+    return { record: held && this.#codec.decode(held.text), ...this.#reading() };
+  }
+
+  watch(hint: () => void): () => void {
+    this.#watch ??= new Watch(this.#server.hints, this.#place.key);
+    return this.#watch.add(hint);
+  }
+
+  close(): void {
+    this.#watch?.close();
+  }
+
+  async #update(change: Change<R>): Promise<void> {
+    const server = this.#server;
+    // Whether the copy came from the server during this update, and needs no confirming.
+    let fresh = false;
+    for (let trips = 0; trips < 2 && (this.#version === UNKNOWN || this.#isClockVague()); trips++) {
+      await this.#trip();
+      fresh = true;
+    }
+    const version = server.newVersion();
+    const contest = new Contest();
+    for (;;) {
+      const reading = this.#reading();
+      if (this.#version !== MISSING && this.#record === undefined) {
+        reading.setAside = `the field "${ASIDE_FIELD}" of the key ${server.link.keyPrefix}${this.#place.key}`;
+      }
+      const write = change(this.#record, reading);
+      if (!write) {
+        if (fresh) return;
+        const { held, stepped } = await this.#trip();
+        if (!held && !stepped) return;
+        fresh = true;
+        continue;
+      }
+      const sentMs = performance.now();
+      const { held } = await this.#trip(
+        this.#propose(write, version, reading, contest.claimMs(server.latencyMs)),
+      );
+      if (!held) {
+        this.#version = version;
+        this.#record = write.record;
+        return;
+      }
+      if (server.link.resends && performance.now() - sentMs > RECEIPT_MS) {
+        throw unavailable(server.link.location, 'a reply came too late to tell whether its write had landed');
+      }
+      const waitMs = contest.lose(server.latencyMs);
+      if (contest.hopeless) throw unavailable(server.link.location, 'other clients kept writing first');
+      fresh = waitMs === 0 || held.claimed;
+      if (!fresh) await new Promise((resolve) => setTimeout(resolve, waitMs));
+    }
+  }
+
+  /** Asks the server, and takes its record if that differs. */
+  async #trip(write?: Proposal): Promise<Reply & { stepped: boolean }> {
+    this.#watch?.asking(write?.version);
+    const reply = await this.#server.trip(this.#place, this.#version, write);
+    if (reply.held) {
+      this.#version = reply.held.version;
+      this.#record = this.#version === MISSING ? undefined : this.#codec.decode(reply.held.text);
+    }
+    return reply;
+  }
+
+  #propose(write: Write<R>, version: string, reading: Reading, claimMs: number): Proposal {
+    const { key } = this.#place;
+    if (this.#server.link.resends) this.#receipt ??= `${key}:${version}`;
+    return {
+      version,
+      text: this.#codec.encode(write.record),
+      keepMs: write.keepMs,
+      earliestMs: reading.nowMs,
+      latestMs: reading.nowMs + reading.slackMs + PATIENCE_MS,
+      channel: write.notify ? key : undefined,
+      setAside: reading.setAside !== undefined,
+      claimMs,
+      receipt: this.#receipt,
+    };
+  }
+
+  #reading(): Reading {
+    const localMs = performance.now();
+    const nowMs = this.#place.clock.earliest(localMs);
+    return { nowMs, slackMs: this.#place.clock.latest(localMs) - nowMs };
+  }
+
+  /** True after a long rest, or when the only trips so far were slow ones. */
+  #isClockVague(): boolean {
+    const spareMs = this.#reading().slackMs - SPARE_SLACK_MS;
+    return spareMs > 0 && spareMs > 2 * this.#server.latencyMs;
+  }
+}

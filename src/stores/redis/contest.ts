@@ -1,0 +1,45 @@
+import { MAX_CLAIM_MS } from './script.js';
+
+/** A first loss shows only that the copy was old. The next few are retried at once too: that is cheap. */
+const FREE_LOSSES = 3;
+const MAX_BACKOFF_MS = 32;
+const CLAIM_AFTER_MS = 100;
+const CLAIM_AFTER_TRIPS = 10;
+const GIVE_UP_MS = 2000;
+/** A loss counts for no more than this, so that a stall of this process does not use up the time. */
+const MAX_LOSS_MS = 400;
+
+/**
+ * How one update behaves while it loses races.
+ *
+ * A refusal brings the current record, so the best moment to try again is at once. Backing off only spares
+ * the processors, and spoils the copy: so a wait is followed by two tries, of which the first mostly just
+ * fetches. Neither lets a far client beat a near one that writes without a break. So an update that has
+ * lost for long claims the next write, for about the round trip that it needs to make it.
+ */
+export class Contest {
+  #losses = 0;
+  #spentMs = 0;
+  #lastMs = performance.now();
+
+  /** Counts a loss, and returns how long to wait. */
+  lose(latencyMs: number): number {
+    const nowMs = performance.now();
+    this.#spentMs += Math.min(nowMs - this.#lastMs, MAX_LOSS_MS);
+    this.#lastMs = nowMs;
+    const excess = ++this.#losses - FREE_LOSSES;
+    if (excess < 0 || excess % 2 === 1) return 0;
+    return Math.random() * Math.min(MAX_BACKOFF_MS, Math.max(1, latencyMs) * 2 ** (1 + excess / 2));
+  }
+
+  /** For how long to claim the next write if this try loses; mostly 0. */
+  claimMs(latencyMs: number): number {
+    const starvedMs = Math.min(Math.max(CLAIM_AFTER_MS, CLAIM_AFTER_TRIPS * latencyMs), GIVE_UP_MS / 3);
+    if (this.#losses < FREE_LOSSES || this.#spentMs < starvedMs) return 0;
+    return Math.min(2 * latencyMs + 20, MAX_CLAIM_MS);
+  }
+
+  get hopeless(): boolean {
+    return this.#spentMs > GIVE_UP_MS;
+  }
+}

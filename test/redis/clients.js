@@ -1,0 +1,51 @@
+// Each way of giving redisStore a server. What is opened is closed when the current test ends.
+import { Cluster, Redis } from 'ioredis';
+import { createClient, createCluster } from 'redis';
+import { onTestFinished } from 'vitest';
+import { redisStore } from '../../src/redis.js';
+import { startRedis } from '../support/redis.js';
+import { startRelay } from '../support/relay.js';
+
+const ignore = () => {};
+
+export function ioredis(client) {
+  onTestFinished(() => client.disconnect());
+  return client.on('error', ignore);
+}
+
+export function nodeRedis(client) {
+  onTestFinished(() => client.isOpen && client.destroy());
+  return client.on('error', ignore).connect();
+}
+
+/** From a server's URL to the options of `redisStore`. */
+export const WAYS = {
+  'a URL': async (url) => ({ url }),
+  ioredis: async (url, options) => ({ client: ioredis(new Redis(url, options)) }),
+  'node-redis': async (url, options) => ({ client: await nodeRedis(createClient({ url, ...options })) }),
+};
+
+/** The same, from the URL of one node of a cluster. */
+export const CLUSTER_WAYS = {
+  'a URL': WAYS['a URL'],
+  ioredis: async (url) => ({ client: ioredis(new Cluster([url])) }),
+  'node-redis': async (url) => ({ client: await nodeRedis(createCluster({ rootNodes: [{ url }] })) }),
+};
+
+export function storeOn(options) {
+  const store = redisStore(options);
+  onTestFinished(() => store.close());
+  return store;
+}
+
+export async function serverForTest(server, options) {
+  const redis = await startRedis(server, options);
+  onTestFinished(() => redis.stop());
+  return redis;
+}
+
+export async function relayForTest(port, options) {
+  const relay = await startRelay(port, options);
+  onTestFinished(() => relay.close());
+  return { ...relay, url: `redis://127.0.0.1:${relay.port}` };
+}
