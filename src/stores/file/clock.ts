@@ -1,0 +1,126 @@
+import { ClockOffset } from '../clock-offset.js';
+import type { Reading } from '../store.js';
+import type { ClockSources } from './clock-sources.js';
+
+/** The uptime and the monotonic clock tick together; this allows for rounding. */
+const DRIFT = 1e-6;
+const WALL_TOLERANCE_MS = 2;
+/** The uptime is sampled often while the bounds are wider than this, and seldom after. */
+const GOOD_SLACK_MS = 0.5;
+const OFTEN_MS = 0.3;
+const SELDOM_MS = 100;
+
+interface Moment {
+  /** Bounds on the uptime. */
+  lowMs: number;
+  highMs: number;
+  wallMs: number;
+}
+
+/** The machine's uptime, as fine and as fast as the monotonic clock. */
+export class MachineClock {
+  readonly bootId: string;
+  /** Makes the uptime epoch-like, for the records that this thread starts. */
+  readonly baseMs: number;
+  readonly #sources: ClockSources;
+  readonly #offset = new ClockOffset(DRIFT);
+  #sampleAtMs = -Infinity;
+  #wallAheadMs = 0;
+  #lowMs = -Infinity;
+
+  constructor(sources: ClockSources) {
+    this.#sources = sources;
+    this.bootId = sources.bootId;
+    const { lowMs, wallMs } = this.read();
+    this.baseMs = Math.round(wallMs - lowMs);
+  }
+
+  read(): Moment {
+    const wallMs = this.#sources.wallMs();
+    let localMs = this.#sources.monotonicMs();
+    // A jump of the wall clock is a step or a sleep, and only the uptime can tell which.
+    const jumped = Math.abs(wallMs - localMs - this.#wallAheadMs) > WALL_TOLERANCE_MS;
+    if (jumped || localMs >= this.#sampleAtMs) {
+      this.#wallAheadMs = wallMs - localMs;
+      localMs = this.#sample(localMs);
+    }
+    this.#lowMs = Math.max(this.#lowMs, this.#offset.earliest(localMs));
+    return { lowMs: this.#lowMs, highMs: Math.max(this.#lowMs, this.#offset.latest(localMs)), wallMs };
+  }
+
+  #sample(beforeMs: number): number {
+    const { ms, resolutionMs } = this.#sources.uptime();
+    const afterMs = this.#sources.monotonicMs();
+    this.#offset.sample(beforeMs, afterMs, ms, resolutionMs);
+    const slackMs = this.#offset.latest(afterMs) - this.#offset.earliest(afterMs);
+    this.#sampleAtMs = afterMs + (slackMs > GOOD_SLACK_MS ? OFTEN_MS : SELDOM_MS);
+    return afterMs;
+  }
+}
+
+/** How a write's author told the time, in whole milliseconds. */
+export interface Stamp {
+  bootId: string;
+  /** During that boot, the record's time is the uptime plus this. */
+  baseMs: number;
+  /** The record's time less the wall clock's, which carries the time to another boot. */
+  skewMs: number;
+  /** The record's time at the write. */
+  atMs: number;
+}
+
+/**
+ * A record's time. Every write says how to derive it from the uptime, so processes agree on the time by
+ * the same compare-and-set as on the record, and there is no clock file to lose.
+ */
+export class RecordClock {
+  readonly #machine: MachineClock;
+  #baseMs: number;
+  #skewMs = 0;
+  #followed: Stamp | undefined;
+  #nowMs = 0;
+
+  constructor(machine: MachineClock) {
+    this.#machine = machine;
+    this.#baseMs = machine.baseMs;
+  }
+
+  /** `stamp` is the record's last. Without one the clock runs on as it was. */
+  read(stamp: Stamp | undefined): Reading {
+    const moment = this.#machine.read();
+    if (stamp && (stamp.atMs !== this.#followed?.atMs || stamp.baseMs !== this.#followed.baseMs)) {
+      this.#follow(stamp, moment);
+    }
+    const nowMs = Math.max(this.#baseMs + moment.lowMs, stamp?.atMs ?? -Infinity);
+    const slackMs = Math.max(0, this.#baseMs + moment.highMs - nowMs);
+    // The skew moves only for a real step, or its rounding errors would add up from writer to writer.
+    const aheadMs = moment.wallMs + this.#skewMs - nowMs;
+    if (aheadMs < -WALL_TOLERANCE_MS || aheadMs > slackMs + WALL_TOLERANCE_MS) {
+      this.#skewMs = Math.floor(nowMs - moment.wallMs);
+    }
+    this.#nowMs = nowMs;
+    return { nowMs, slackMs };
+  }
+
+  /** The stamp for a write that was computed from the last reading. */
+  stamp(): Stamp {
+    const atMs = Math.floor(this.#nowMs);
+    return { bootId: this.#machine.bootId, baseMs: this.#baseMs, skewMs: this.#skewMs, atMs };
+  }
+
+  #follow(stamp: Stamp, moment: Moment): void {
+    this.#baseMs = this.#sharesUptime(stamp, moment)
+      ? stamp.baseMs
+      : Math.floor(Math.max(stamp.atMs, moment.wallMs + stamp.skewMs) - moment.lowMs);
+    this.#skewMs = stamp.skewMs;
+    this.#followed = stamp;
+  }
+
+  #sharesUptime(stamp: Stamp, { highMs, wallMs }: Moment): boolean {
+    if (stamp.bootId !== this.#machine.bootId) return false;
+    if (stamp.atMs > stamp.baseMs + highMs + WALL_TOLERANCE_MS) return false;
+    if (!stamp.bootId.startsWith('?') || stamp.baseMs === this.#baseMs) return true;
+    // With no id to go by, the machine has rebooted if it seems to have started after the write.
+    return wallMs - highMs < stamp.atMs - stamp.skewMs;
+  }
+}

@@ -1,0 +1,15 @@
+import { checkOptions } from '../../core/errors.js';
+import type { Store } from '../store.js';
+import { resolveDirectory } from './layout.js';
+import { FileStore } from './store.js';
+
+export interface FileStoreOptions {
+  /** Where the state lives; `~` is the home directory. Default on Linux: `~/.local/state/paceline`. */
+  dir?: string | undefined;
+}
+
+/** Shares quotas between the processes and threads of one machine. It touches no file until it is used. */
+export function fileStore(options: FileStoreOptions = {}): Store {
+  checkOptions('fileStore', options, ['dir']);
+  return new FileStore(resolveDirectory(options.dir));
+}

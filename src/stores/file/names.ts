@@ -1,0 +1,28 @@
+import { attempt, unlessGone } from './disk.js';
+import { QUOTA_DIR, RECORD_DIR, unescapeName } from './layout.js';
+import { fs, path } from './node.js';
+import { peek } from './record-files.js';
+
+/** The escaped name of a directory that holds a record. */
+async function labelOf(root: string, quota: string): Promise<string | undefined> {
+  const [, escaped, shortened] = QUOTA_DIR.exec(quota) ?? [];
+  if (escaped === undefined) return undefined;
+  const quotaDir = path().join(root, quota);
+  for await (const { name } of unlessGone(() => fs().opendirSync(quotaDir)) ?? []) {
+    if (!RECORD_DIR.test(name)) continue;
+    if (!shortened) return escaped;
+    const label = attempt(() => peek(path().join(quotaDir, name))?.label);
+    if (label !== undefined) return label;
+  }
+  return undefined;
+}
+
+/** The names that have a record, sorted. */
+export async function listNames(root: string): Promise<string[]> {
+  const names: string[] = [];
+  for (const entry of unlessGone(() => fs().readdirSync(root, { withFileTypes: true })) ?? []) {
+    const label = entry.isDirectory() ? await labelOf(root, entry.name) : undefined;
+    if (label !== undefined) names.push(unescapeName(label));
+  }
+  return names.sort();
+}

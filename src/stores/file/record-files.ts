@@ -1,0 +1,190 @@
+import { StoreUnavailable } from '../../core/errors.js';
+import type { Stamp } from './clock.js';
+import {
+  attempt,
+  DIR_MODE,
+  errorCode,
+  hasDirectory,
+  inTheWay,
+  isRace,
+  makeDirectory,
+  unlessGone,
+  writeNewFile,
+} from './disk.js';
+import type { Entry } from './line.js';
+import { Log, newLogText } from './log.js';
+import { fs, path, uniqueId } from './node.js';
+
+// A record is a directory whose log of the highest generation is live. No file name is ever used twice,
+// so a process that was stopped for any time cannot rename or delete anything newer than what it saw.
+const LOG_FILE = /^(\d+)-[a-z0-9]+\.(log|next)$/;
+export const STAGING_DIR = /^[a-z0-9]+\.staging$/;
+
+const MAX_LOG_BYTES = 256 * 1024;
+const MIN_LINES_PER_LOG = 8;
+const MAX_TRIES = 100;
+
+const generationOf = (name: string): number => Number.parseInt(name, 10);
+
+export function stagingDirectory(quotaDir: string): string {
+  return path().join(quotaDir, `${uniqueId()}.staging`);
+}
+
+export function tooBusy(dir: string): StoreUnavailable {
+  return new StoreUnavailable(`Other processes kept changing ${dir} before this one could.`, {
+    transient: true,
+  });
+}
+
+/** Repeats `step` while other processes move files from under it. */
+function despiteRaces<T>(step: () => T): T {
+  for (let tries = 1; ; tries++) {
+    try {
+      return step();
+    } catch (error) {
+      if (!isRace(error) || tries === MAX_TRIES) throw error;
+    }
+  }
+}
+
+/** What is in a record's directory, if there is one, and which of it is the live log. */
+function list(dir: string): { names: string[]; live: string | undefined } | undefined {
+  if (!hasDirectory(path().dirname(dir)) || !hasDirectory(dir)) return undefined;
+  const entries = fs().readdirSync(dir, { withFileTypes: true });
+  const [live] = entries
+    .filter(({ name }) => LOG_FILE.exec(name)?.[2] === 'log')
+    .sort((a, b) => generationOf(b.name) - generationOf(a.name));
+  if (live && !live.isFile()) throw inTheWay(path().join(dir, live.name));
+  return { names: entries.map(({ name }) => name), live: live?.name };
+}
+
+/** The record's log as it is now, already closed. Changes nothing. */
+export function peek(dir: string): Log | undefined {
+  return despiteRaces(() => {
+    const live = list(dir)?.live;
+    if (live === undefined) return undefined;
+    const log = new Log(path().join(dir, live), 'read');
+    log.close();
+    return log.entry?.kind === 'gone' ? undefined : log;
+  });
+}
+
+/** The files of one record: finds its live log, and creates, replaces and removes it without a lock. */
+export class RecordFiles {
+  readonly dir: string;
+  /** The open log, as last read. */
+  log: Log | undefined;
+  readonly #label: string;
+
+  constructor(dir: string, label: string) {
+    this.dir = dir;
+    this.#label = label;
+  }
+
+  /** The live log, read to its end; `undefined` when there is no record. */
+  current(): Log | undefined {
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      if (!this.log?.refresh()) {
+        this.close();
+        this.log = despiteRaces(() => this.#open());
+      }
+      if (!this.log?.entry || this.log.entry.kind === 'put') return this.log;
+      this.#retire(this.log, this.log.entry);
+    }
+    throw tooBusy(this.dir);
+  }
+
+  /** Makes `entry` the record, unless another has won since `current`. */
+  put(entry: Entry): boolean {
+    if (!this.log) return despiteRaces(() => this.#create(entry));
+    const full = this.log.size > Math.max(MAX_LOG_BYTES, MIN_LINES_PER_LOG * entry.text.length);
+    return full ? this.replace(this.log, entry) : this.log.append(entry);
+  }
+
+  /** As `put`, but into a new log. Closes `log` if it wins. */
+  replace(log: Log, entry: Entry): boolean {
+    const next = this.#successor(log, entry, 'next');
+    try {
+      writeNewFile(next, newLogText(this.#label, entry));
+    } catch (error) {
+      attempt(() => fs().unlinkSync(next));
+      if (isRace(error)) return false;
+      throw error;
+    }
+    // If the directory was deleted and made anew, a seal in the old log would unseat the new record.
+    const won = log.sizeOnDisk() !== undefined && this.#end(log, { ...entry, kind: 'seal' });
+    if (!won) attempt(() => fs().unlinkSync(next));
+    return won;
+  }
+
+  /** Removes the record, unless another has won since `current`. */
+  remove(log: Log, stamp: Stamp): boolean {
+    return this.#end(log, { kind: 'gone', id: uniqueId(), stamp, untilMs: 0, text: '' });
+  }
+
+  close(): void {
+    const { log } = this;
+    this.log = undefined;
+    log?.close();
+  }
+
+  #end(log: Log, entry: Entry): boolean {
+    if (!log.append(entry)) return false;
+    // It is decided. If the rest fails here, the next process to read the log does it.
+    attempt(() => this.#retire(log, entry));
+    return true;
+  }
+
+  /** Carries out a log's last line. Any number of processes may do this, at any time. */
+  #retire(log: Log, entry: Entry): void {
+    this.close();
+    if (entry.kind === 'seal') {
+      unlessGone(() =>
+        fs().renameSync(this.#successor(log, entry, 'next'), this.#successor(log, entry, 'log')),
+      );
+    }
+    unlessGone(() => fs().unlinkSync(log.file));
+    // This fails, as it should, if a new record has taken the empty directory's place.
+    if (entry.kind === 'gone') attempt(() => fs().rmdirSync(this.dir));
+  }
+
+  #successor(log: Log, entry: Entry, extension: 'next' | 'log'): string {
+    return path().join(this.dir, `${generationOf(path().basename(log.file)) + 1}-${entry.id}.${extension}`);
+  }
+
+  #open(): Log | undefined {
+    const listing = list(this.dir);
+    if (!listing) return undefined;
+    const { names, live } = listing;
+    const liveGeneration = live === undefined ? Infinity : generationOf(live);
+    for (const name of names) {
+      const file = path().join(this.dir, name);
+      if (LOG_FILE.test(name)) {
+        if (name !== live && generationOf(name) <= liveGeneration) attempt(() => fs().unlinkSync(file));
+      } else if (live === undefined) {
+        // A stranger's file, such as .DS_Store, would keep a new record out. It is not ours to delete.
+        unlessGone(() => fs().renameSync(file, `${this.dir}-${name}`));
+      }
+    }
+    if (live !== undefined) return new Log(path().join(this.dir, live), 'append');
+    attempt(() => fs().rmdirSync(this.dir));
+    return undefined;
+  }
+
+  /** A directory cannot be renamed onto one that holds a log, so one creator wins. */
+  #create(entry: Entry): boolean {
+    const quotaDir = path().dirname(this.dir);
+    const staging = stagingDirectory(quotaDir);
+    if (!hasDirectory(quotaDir)) makeDirectory(quotaDir);
+    fs().mkdirSync(staging, DIR_MODE);
+    try {
+      writeNewFile(path().join(staging, `1-${entry.id}.log`), newLogText(this.#label, entry));
+      fs().renameSync(staging, this.dir);
+      return true;
+    } catch (error) {
+      attempt(() => fs().rmSync(staging, { recursive: true }));
+      if (isRace(error) || errorCode(error) === 'ENOTEMPTY' || errorCode(error) === 'EEXIST') return false;
+      throw error;
+    }
+  }
+}
