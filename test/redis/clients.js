@@ -1,8 +1,9 @@
 // Each way of giving redisStore a server. What is opened is closed when the current test ends.
 import { Cluster, Redis } from 'ioredis';
 import { createClient, createCluster } from 'redis';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { redisStore } from '../../src/redis.js';
+import { jsonCodec } from '../stores/contract.js';
 import { startRedis } from '../support/redis.js';
 import { startRelay } from '../support/relay.js';
 
@@ -48,4 +49,16 @@ export async function relayForTest(port, options) {
   const relay = await startRelay(port, options);
   onTestFinished(() => relay.close());
   return { ...relay, url: `redis://127.0.0.1:${relay.port}` };
+}
+
+export const cellOn = (options, name = 'api') => storeOn(options).open({ name }, jsonCodec);
+
+/** The `StoreUnavailable` that `attempt` must end in. */
+export async function failureOf(attempt) {
+  const error = await attempt.then(
+    () => undefined,
+    (thrown) => thrown,
+  );
+  expect(error?.name).toBe('StoreUnavailable');
+  return error;
 }

@@ -1,10 +1,12 @@
 import { MAX_CLAIM_MS } from './script.js';
 
-/** A first loss shows only that the copy was old. The next few are retried at once too: that is cheap. */
-const FREE_LOSSES = 3;
+/** A first loss shows only that the copy was old. */
+const FREE_LOSSES = 2;
 const MAX_BACKOFF_MS = 32;
-const CLAIM_AFTER_MS = 100;
-const CLAIM_AFTER_TRIPS = 10;
+/** Slower trips leave the processors idle anyway: there, a wait would only cost commits. */
+const SLOW_TRIP_MS = 10;
+const CLAIM_AFTER_MS = 150;
+const CLAIM_AFTER_TRIPS = 20;
 const GIVE_UP_MS = 2000;
 /** A loss counts for no more than this, so that a stall of this process does not use up the time. */
 const MAX_LOSS_MS = 400;
@@ -28,7 +30,7 @@ export class Contest {
     this.#spentMs += Math.min(nowMs - this.#lastMs, MAX_LOSS_MS);
     this.#lastMs = nowMs;
     const excess = ++this.#losses - FREE_LOSSES;
-    if (excess < 0 || excess % 2 === 1) return 0;
+    if (excess < 0 || excess % 2 === 1 || latencyMs > SLOW_TRIP_MS) return 0;
     return Math.random() * Math.min(MAX_BACKOFF_MS, Math.max(1, latencyMs) * 2 ** (1 + excess / 2));
   }
 
