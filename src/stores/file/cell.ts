@@ -47,6 +47,7 @@ export class FileCell<R> implements Cell<R> {
 
   static closeAll(home?: Home): void {
     for (const cell of active) if (!home || cell.#home === home) cell.close();
+    if (home) Watch.stopAll(home);
   }
 
   update(change: Change<R>): void {
@@ -64,7 +65,11 @@ export class FileCell<R> implements Cell<R> {
 
   watch(hint: () => void): () => void {
     const files = this.#recordFiles();
-    this.#watch ??= new Watch(files.dir, () => !files.log || files.log.sizeOnDisk() !== files.log.size);
+    this.#watch ??= new Watch(
+      this.#home,
+      files.dir,
+      () => !files.log || files.log.sizeOnDisk() !== files.log.size,
+    );
     return this.#watch.subscribe(hint);
   }
 
@@ -110,10 +115,7 @@ export class FileCell<R> implements Cell<R> {
     const files = this.#recordFiles();
     const before = files.log;
     const log = files.current();
-    if (log && log !== before) {
-      this.#watch?.restart();
-      log.endRubbish();
-    }
+    if (log && log !== before) this.#watch?.restart();
     return log;
   }
 

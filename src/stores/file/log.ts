@@ -1,7 +1,7 @@
 import { StoreUnavailable } from '../../core/errors.js';
 import { IF_PRESENT } from './disk.js';
 import { type Entry, findWinners, formatLine, type Winner } from './line.js';
-import { fs } from './node.js';
+import { fs, once } from './node.js';
 
 const FORMAT = 1;
 const HEADER = /^paceline log (\d+) (\S*)\n/;
@@ -10,7 +10,7 @@ const MAX_HEADER_BYTES = 1100;
 const TAIL_BYTES = 4096;
 const MAX_TAIL_BYTES = TAIL_BYTES * 8 ** 5;
 
-let scratch: Buffer | undefined;
+const scratch = once(() => Buffer.allocUnsafe(TAIL_BYTES));
 
 /** The whole text of a log that starts with `entry`. */
 export function newLogText(label: string, entry: Entry): string {
@@ -33,9 +33,10 @@ export class Log {
   #winner: Winner | undefined;
 
   constructor(file: string, access: 'read' | 'append') {
-    const { O_RDONLY, O_RDWR, O_APPEND, O_NOFOLLOW } = fs().constants;
+    const { O_RDONLY, O_RDWR, O_APPEND, O_NOFOLLOW, O_NOATIME } = fs().constants;
+    const flags = access === 'read' ? O_RDONLY : O_RDWR | O_APPEND | O_NOATIME;
     this.file = file;
-    this.#fd = fs().openSync(file, (access === 'read' ? O_RDONLY : O_RDWR | O_APPEND) | O_NOFOLLOW);
+    this.#fd = fs().openSync(file, flags | O_NOFOLLOW);
     try {
       const [, format, label] = HEADER.exec(this.readText(0, MAX_HEADER_BYTES)) ?? [];
       if (Number(format) > FORMAT) {
@@ -83,7 +84,7 @@ export class Log {
     this.#write(line);
     const end = this.size + line.length;
     // If the file has grown by this line alone, there is nothing to parse.
-    if (this.#seen === this.size && this.#read(end - 1, 2).length === 1) {
+    if (this.#seen === this.size && fs().readSync(this.#fd, scratch(), 0, 2, end - 1) === 1) {
       this.#winner = { entry, offset: this.size + 1 };
       this.size = this.#seen = end;
       return true;
@@ -103,17 +104,12 @@ export class Log {
   }
 
   readText(offset: number, length: number): string {
-    return this.#read(offset, length).toString('latin1');
+    const buffer = length > TAIL_BYTES ? Buffer.allocUnsafe(length) : scratch();
+    return buffer.toString('latin1', 0, fs().readSync(this.#fd, buffer, 0, length, offset));
   }
 
   close(): void {
     fs().closeSync(this.#fd);
-  }
-
-  #read(offset: number, length: number): Buffer {
-    scratch ??= Buffer.allocUnsafe(TAIL_BYTES);
-    const buffer = length > scratch.length ? Buffer.allocUnsafe(length) : scratch;
-    return buffer.subarray(0, fs().readSync(this.#fd, buffer, 0, length, offset));
   }
 
   #write(text: string): void {

@@ -88,6 +88,7 @@ export class RecordFiles {
         this.close();
         this.log = despiteRaces(() => this.#open());
       }
+      this.log?.endRubbish();
       if (!this.log?.entry || this.log.entry.kind === 'put') return this.log;
       this.#retire(this.log, this.log.entry);
     }
@@ -104,17 +105,22 @@ export class RecordFiles {
   /** As `put`, but into a new log. Closes `log` if it wins. */
   replace(log: Log, entry: Entry): boolean {
     const next = this.#successor(log, entry, 'next');
+    let sealed = false;
     try {
       writeNewFile(next, newLogText(this.#label, entry));
+      // If the directory was deleted and made anew, a seal in the old log would unseat the new record.
+      if (log.sizeOnDisk() === undefined) return false;
+      sealed = true;
+      sealed = this.#end(log, { ...entry, kind: 'seal' });
+      return sealed;
     } catch (error) {
-      attempt(() => fs().unlinkSync(next));
+      // A write that fails has written nothing. After any other failure the seal may count, and needs its file.
+      if ((error as NodeJS.ErrnoException).syscall === 'write') sealed = false;
       if (isRace(error)) return false;
       throw error;
+    } finally {
+      if (!sealed) attempt(() => fs().unlinkSync(next));
     }
-    // If the directory was deleted and made anew, a seal in the old log would unseat the new record.
-    const won = log.sizeOnDisk() !== undefined && this.#end(log, { ...entry, kind: 'seal' });
-    if (!won) attempt(() => fs().unlinkSync(next));
-    return won;
   }
 
   /** Removes the record, unless another has won since `current`. */

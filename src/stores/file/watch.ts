@@ -7,10 +7,11 @@ const MAX_WATCHERS = 64;
 /** A limiter stops and starts watching with every call, so an unused watcher stays for a while. */
 const LINGER_MS = 1000;
 
-let watcherCount = 0;
+const running = new Set<Watch>();
 
 /** Hints of change in one record's directory. */
 export class Watch {
+  readonly #owner: object;
   readonly #dir: string;
   readonly #changed: () => boolean;
   readonly #hints = new Set<() => void>();
@@ -18,9 +19,14 @@ export class Watch {
   #linger: NodeJS.Timeout | undefined;
 
   /** `changed` tells others' writes from the cell's own. */
-  constructor(dir: string, changed: () => boolean) {
+  constructor(owner: object, dir: string, changed: () => boolean) {
+    this.#owner = owner;
     this.#dir = dir;
     this.#changed = changed;
+  }
+
+  static stopAll(owner: object): void {
+    for (const watch of running) if (watch.#owner === owner) watch.stop();
   }
 
   subscribe(hint: () => void): () => void {
@@ -49,15 +55,15 @@ export class Watch {
     if (!this.#watcher) return;
     this.#watcher.close();
     this.#watcher = undefined;
-    watcherCount--;
+    running.delete(this);
   }
 
   #start(): void {
-    if (this.#watcher || watcherCount >= MAX_WATCHERS) return;
+    if (this.#watcher || running.size >= MAX_WATCHERS) return;
     this.#watcher = attempt(() => fs().watch(this.#dir, { persistent: false }, () => this.#heard()));
     if (!this.#watcher) return;
     this.#watcher.on('error', () => this.stop());
-    watcherCount++;
+    running.add(this);
   }
 
   #heard(): void {

@@ -1,0 +1,159 @@
+import fs from 'node:fs';
+import { describe, expect, test, vi } from 'vitest';
+import { MachineClock } from '../../src/stores/file/clock.js';
+import { sweepSome } from '../../src/stores/file/sweep.js';
+import { filesUnder, tempDir } from '../support/temp.js';
+import { write } from './contract.js';
+import { cellIn, FakeMachine, given, logsUnder } from './file-support.js';
+
+// Each test stops or kills one process before each of its calls to the file system in turn.
+
+const CALLS = ['lstat', 'fstat', 'open', 'read', 'write', 'readdir', 'mkdir', 'rename', 'unlink', 'rmdir'];
+const ID = { name: 'api', key: 'k' };
+/** A few writes of this size fill a log. */
+const PADDING = 'x'.repeat(40_000);
+
+/** Runs `victim` with `meanwhile` before its call number `index`. False if it made fewer calls. */
+function interrupt(victim, index, fate, meanwhile) {
+  let calls = 0;
+  let inMeanwhile = false;
+  for (const name of CALLS) {
+    const real = fs[`${name}Sync`];
+    vi.spyOn(fs, `${name}Sync`).mockImplementation((...args) => {
+      if (inMeanwhile) return real(...args);
+      if (calls++ === index) {
+        inMeanwhile = true;
+        meanwhile();
+        inMeanwhile = false;
+      }
+      if (fate === 'killed' && calls > index) throw new Error('killed');
+      return real(...args);
+    });
+  }
+  try {
+    victim();
+  } catch (error) {
+    if (fate !== 'killed') throw error;
+  } finally {
+    vi.restoreAllMocks();
+  }
+  return calls > index;
+}
+
+function scene() {
+  const dir = tempDir();
+  const machine = new FakeMachine();
+  const acknowledged = [];
+  const start = () => cellIn(dir, ID, machine);
+  return {
+    dir,
+    machine,
+    acknowledged,
+    start,
+    sweep: () => sweepSome(dir, new MachineClock(machine.sources())),
+    add(who, cell = start()) {
+      cell.update((record) => write({ list: [...(record?.list ?? []), who], padding: PADDING }, 1000));
+      acknowledged.push(who);
+    },
+  };
+}
+
+function addMany(add, cell, prefix, count) {
+  for (let round = 0; round < count; round++) add(`${prefix}${round}`, cell);
+}
+
+/** Each prepares the directory, and returns what the victim does. */
+const VICTIMS = {
+  'creates a record':
+    ({ add }) =>
+    () =>
+      add('victim'),
+  appends: ({ add }) => {
+    add('first');
+    return () => add('victim');
+  },
+  'starts a new log': ({ add, start }) => {
+    addMany(add, start(), 'first', 9);
+    return () => add('victim');
+  },
+  'replaces an unreadable record': ({ add, dir, acknowledged }) => {
+    add('lost');
+    acknowledged.pop();
+    fs.writeFileSync(logsUnder(dir)[0], 'rubbish');
+    return () => add('victim');
+  },
+  'closes its cell': ({ add, start }) => {
+    const cell = start();
+    addMany(add, cell, 'first', 2);
+    return () => cell.close();
+  },
+  'sweeps an expired record': ({ add, machine, acknowledged, sweep }) => {
+    add('expired');
+    acknowledged.pop();
+    machine.run(2000);
+    return sweep;
+  },
+};
+
+const RIVALS = {
+  'writes once': ({ add }) => add('rival'),
+  'writes through several logs': ({ add, start }) => addMany(add, start(), 'rival', 20),
+  'sweeps and then writes': ({ add, sweep }) => {
+    sweep();
+    add('rival');
+  },
+};
+
+describe.each(Object.keys(VICTIMS))('a process that %s', (victim) => {
+  const cases = ['stopped', 'killed'].flatMap((fate) => Object.keys(RIVALS).map((rival) => [fate, rival]));
+
+  test.each(cases)('is %s at any step while another %s, and each update counts once', (fate, rival) => {
+    let index = 0;
+    for (; ; index++) {
+      const it = scene();
+      if (!interrupt(VICTIMS[victim](it), index, fate, () => RIVALS[rival](it))) break;
+      it.add('last');
+      const { list } = given(it.start()).record;
+      // An expired record may be kept or not, and a killed process's write may land or not.
+      const certain = list.filter(
+        (who) => who !== 'expired' && (who !== 'victim' || it.acknowledged.includes(who)),
+      );
+      expect(certain.sort(), `at step ${index}`).toEqual(it.acknowledged.sort());
+      expect(new Set(list).size).toBe(list.length);
+      if (fate === 'stopped')
+        expect(filesUnder(it.dir).filter((file) => file.includes('quota-'))).toHaveLength(1);
+    }
+    expect(index).toBeGreaterThan(5);
+  });
+
+  test('is stopped at any step while the directory is deleted, and does not unseat the new record', () => {
+    for (let index = 0; ; index++) {
+      const it = scene();
+      const meanwhile = () => {
+        fs.rmSync(it.dir, { recursive: true });
+        it.add('rival');
+      };
+      if (!interrupt(VICTIMS[victim](it), index, 'stopped', meanwhile)) break;
+      expect(given(it.start()).record.list[0], `at step ${index}`).toBe('rival');
+    }
+  });
+});
+
+test('a writer is stopped at any step while its expired record is swept, and its write is kept', () => {
+  for (let index = 0; ; index++) {
+    const it = scene();
+    it.add('expired');
+    it.machine.run(2000);
+    if (!interrupt(() => it.add('victim'), index, 'stopped', it.sweep)) break;
+    expect(it.start().read().record.list.at(-1), `at step ${index}`).toBe('victim');
+  }
+});
+
+test('a reader is stopped at any step while logs are replaced, and still finds the record', () => {
+  for (let index = 0; ; index++) {
+    const it = scene();
+    it.add('first');
+    const read = () => expect(it.start().read().record.list[0]).toBe('first');
+    if (!interrupt(read, index, 'stopped', () => RIVALS['writes through several logs'](it))) break;
+  }
+});

@@ -1,0 +1,187 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { runScript, sleep, start, startScript } from '../support/processes.js';
+import { filesUnder, tempDir } from '../support/temp.js';
+import { increment } from './contract.js';
+import { cellIn } from './file-support.js';
+
+const PRELUDE = `
+  import fs from 'node:fs';
+  import { fileStore } from './dist/stores/file/index.js';
+  const store = fileStore({ dir: input.dir });
+  const codec = { encode: JSON.stringify, decode: JSON.parse };
+  const cell = store.open({ name: 'api' }, codec);
+  const increment = (record) => ({ record: { count: (record?.count ?? 0) + 1 }, keepMs: 1e7 });
+`;
+
+// Counts as fast as it can and notes each count that the store acknowledged. Now and then it dies in the
+// middle of a line. As the control, it takes every append for a win without looking.
+const WRITER = `${PRELUDE}
+  import { Log } from './dist/stores/file/log.js';
+  const { append } = Log.prototype;
+  if (input.blind) Log.prototype.append = function (entry) { return append.call(this, entry) || entry.kind === 'put'; };
+  const notes = fs.openSync(input.notes, 'a');
+  const { writeSync } = fs;
+  fs.writeSync = (fd, text, ...rest) => {
+    if (fd === notes || typeof text !== 'string' || Math.random() > 0.001) return writeSync(fd, text, ...rest);
+    writeSync(fd, text.slice(0, Math.random() * text.length));
+    writeSync(notes, '\\ntorn\\n');
+    process.kill(process.pid, 'SIGKILL');
+  };
+  for (;;) {
+    let count;
+    try {
+      cell.update((record, { setAside }) => {
+        if (setAside) throw new Error('The record was unreadable.');
+        count = (record?.count ?? 0) + 1;
+        return { record: { count, padding: 'x'.repeat(Math.random() * 6000) }, keepMs: 1e7 };
+      });
+      writeSync(notes, '\\n' + count + ';\\n');
+    } catch (error) {
+      if (!error.transient) throw error;
+    }
+  }
+`;
+
+/** Runs four writers, and kills and stops them at random, until `kills` of them are dead. */
+async function storm({ blind, kills }) {
+  const input = { dir: tempDir(), notes: join(tempDir(), 'notes'), blind };
+  const exits = [];
+  const spawn = () => {
+    const writer = startScript(WRITER, { input });
+    exits.push(writer.exited);
+    return writer;
+  };
+  const writers = [spawn(), spawn(), spawn(), spawn()];
+  let stops = 0;
+  while (exits.length - writers.length < kills) {
+    await sleep(Math.random() * 40);
+    const index = Math.floor(Math.random() * writers.length);
+    const writer = writers[index];
+    if (writer.process.signalCode === null && Math.random() < 0.6) {
+      stops++;
+      writer.kill('SIGSTOP');
+      setTimeout(() => writer.kill('SIGCONT'), Math.random() * 100);
+    } else {
+      writer.kill();
+      writers[index] = spawn();
+    }
+  }
+  for (const writer of writers) writer.kill();
+  expect((await Promise.all(exits)).filter(({ signal }) => signal !== 'SIGKILL')).toEqual([]);
+  const notes = readFileSync(input.notes, 'utf8');
+  const counts = [...notes.matchAll(/^(\d+);$/gm)].map((match) => Number(match[1]));
+  return {
+    counts,
+    twice: counts.length - new Set(counts).size,
+    final: cellIn(input.dir).read().record.count,
+    kills: exits.length,
+    stops,
+    torn: notes.split('torn').length - 1,
+  };
+}
+
+test('a storm of kills, stops and torn writes loses no acknowledged update and grants nothing twice', async () => {
+  const { counts, twice, final, kills, stops, torn } = await storm({ blind: false, kills: 150 });
+  console.info({ acknowledged: counts.length, final, kills, stops, torn });
+  expect(counts.length).toBeGreaterThan(1000);
+  expect(Math.min(stops, torn)).toBeGreaterThan(0);
+  expect(twice).toBe(0);
+  expect(final).toBeGreaterThanOrEqual(counts.reduce((a, b) => Math.max(a, b)));
+  // A killed writer may have committed one update that it never noted.
+  expect(final - counts.length).toBeLessThanOrEqual(kills);
+});
+
+test('control: writers that do not check who won are caught by the same storm', async () => {
+  expect((await storm({ blind: true, kills: 60 })).twice).toBeGreaterThan(0);
+});
+
+test('a process stopped inside an update blocks nobody, and then overwrites nothing', async () => {
+  const dir = tempDir();
+  const cell = cellIn(dir);
+  cell.update(increment);
+  const script = `${PRELUDE}
+    let runs = 0;
+    cell.update((record) => {
+      if (runs++ > 0) return increment(record);
+      fs.writeSync(1, 'inside\\n');
+      while (!fs.existsSync(input.dir + '/go'));
+      return increment(record);
+    });`;
+  const child = startScript(script, { input: { dir } });
+  await child.line();
+  child.kill('SIGSTOP');
+  for (let round = 0; round < 10_000; round++) cell.update(increment);
+  writeFileSync(join(dir, 'go'), '');
+  child.kill('SIGCONT');
+  expect(await child.exited).toMatchObject({ code: 0, stderr: '' });
+  expect(cell.read().record).toEqual({ count: 10_002 });
+});
+
+test('processes that sweep and revive the same records lose no write', async () => {
+  const input = { dir: tempDir() };
+  // Each record is written to expire at once, and then claimed for good: a sweep must not take the claim.
+  const script = `${PRELUDE}
+    for (let key = 0; key < 300; key++) {
+      const cell = store.open({ name: 'api', key: String(key) }, codec);
+      cell.update((record) => (record ? undefined : { record: { count: 0 }, keepMs: 0 }));
+      const sweeping = key % 10 === 0 && store.sweep('api');
+      await new Promise((resolve) => setTimeout(resolve, 2));
+      cell.update(increment);
+      await sweeping;
+    }`;
+  await Promise.all([1, 2, 3, 4].map(() => runScript(script, { input })));
+  for (let key = 0; key < 300; key++) {
+    expect(cellIn(input.dir, { name: 'api', key: String(key) }).read().record).toEqual({ count: 4 });
+  }
+});
+
+test('a write that the system really cuts short fails clearly, and leaves the last acknowledged record', async () => {
+  const dir = tempDir();
+  const script = `const input = ${JSON.stringify({ dir })}; ${PRELUDE}
+    let count = 0;
+    try {
+      for (;; count++) cell.update(increment);
+    } catch ({ name, transient, message }) {
+      console.log(JSON.stringify({ count, name, transient, message }));
+    }`;
+  const child = start('sh', [
+    '-c',
+    'ulimit -f 8; exec "$0" --input-type=module -e "$1"',
+    process.execPath,
+    script,
+  ]);
+  const { count, ...error } = await child.json();
+  expect(error).toEqual({
+    name: 'StoreUnavailable',
+    transient: false,
+    message: expect.stringContaining(dir),
+  });
+  await child.exited;
+  expect(count).toBeGreaterThan(10);
+  expect(cellIn(dir).read().record).toEqual({ count });
+  expect(filesUnder(dir)).toHaveLength(1);
+});
+
+test('processes whose wall clocks differ by hours read one time, and load no crypto without a key', async () => {
+  const input = { dir: tempDir() };
+  const script = `${PRELUDE}
+    let reading;
+    const beforeMs = Number(process.hrtime.bigint()) / 1e6;
+    cell.update((record, { nowMs, slackMs }) => {
+      reading = { lowMs: nowMs - Number(process.hrtime.bigint()) / 1e6, highMs: nowMs + slackMs - beforeMs };
+      return increment(record);
+    });
+    const cryptoLoads = loads.filter((name) => name.includes('crypto')).length;
+    console.log(JSON.stringify({ ...reading, cryptoLoads }));`;
+  const spy = `const loads = []; const { getBuiltinModule } = process;
+    process.getBuiltinModule = (name) => (loads.push(name), getBuiltinModule(name));`;
+  const shifted = (ms) => `${spy} const { now } = Date; Date.now = () => now() + ${ms}; ${script}`;
+  const readings = [];
+  for (const ms of [0, 3_600_000, -3_600_000])
+    readings.push(JSON.parse(await runScript(shifted(ms), { input })));
+  const lowMs = Math.max(...readings.map((reading) => reading.lowMs));
+  expect(lowMs).toBeLessThanOrEqual(Math.min(...readings.map((reading) => reading.highMs)));
+  expect(readings.map((reading) => reading.cryptoLoads)).toEqual([0, 0, 0]);
+});
