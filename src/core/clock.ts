@@ -8,3 +8,18 @@ export interface Clock {
    */
   after(delayMs: number, wake: () => void, keepAlive?: boolean): () => void;
 }
+
+/** Wraps `read` so that a step backward counts as no time, and time runs on from there. */
+export function steady(read: () => number): () => number {
+  const state = { lastMs: -Infinity, offsetMs: 0 };
+  return () => {
+    const readMs = read();
+    // Whole milliseconds, so that a fake clock that starts again at 0 still gives exact times.
+    if (readMs < state.lastMs) state.offsetMs += Math.ceil(state.lastMs - readMs);
+    state.lastMs = readMs;
+    return readMs + state.offsetMs;
+  };
+}
+
+/** The global `performance` is looked up at each call, so that fake timers are followed. */
+export const monotonicNow: () => number = steady(() => performance.now());

@@ -126,3 +126,23 @@ export function checkFunction(option: string, value: unknown): void {
     throw new InvalidInput(`${option} must be a function, got ${show(value)}.`);
   }
 }
+
+/** Refuses anything but a finite number that passes `test`. `wanted` completes "must be". */
+export function checkNumber(
+  option: string,
+  value: unknown,
+  wanted: string,
+  test: (n: number) => boolean,
+): number {
+  if (typeof value === 'number' && Number.isFinite(value) && test(value)) return value;
+  throw new InvalidInput(`${option} must be ${wanted}, got ${show(value)}.`);
+}
+
+export function checkCount(option: string, value: unknown, least: number): number {
+  return checkNumber(
+    option,
+    value,
+    `a whole number, ${least} or more`,
+    (n) => Number.isInteger(n) && n >= least,
+  );
+}

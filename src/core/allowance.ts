@@ -1,0 +1,154 @@
+import type { Answer, BudgetReport } from './answer.js';
+import { type Amounts, EPSILON } from './cost.js';
+import { type Demand, type Hold, holdOpen, holdUntil, longer } from './hold.js';
+import { MAX_SERVER_WAIT_MS } from './pause.js';
+import type { QuotaRecord } from './record.js';
+
+/** What the server says that it has left of one of its budgets. It sees traffic that we cannot. */
+export interface Allowance {
+  id: string;
+  unit: string;
+  /** As of `atMs`, and not counting calls that are still unanswered. */
+  remaining: number;
+  atMs: number;
+  resetAtMs: number;
+  /** What a reset brings. Without it, one call probes. */
+  limit?: number | undefined;
+  gradual?: true | undefined;
+  /** When the last report came, whether or not it was believed. */
+  heardAtMs: number;
+  /** Set once the reset has passed with no report since: when the last call went. */
+  probedAtMs?: number | undefined;
+}
+
+const MAX_ALLOWANCES = 16;
+/** After a reset, a probe that hangs for this long is followed by another. */
+const PROBE_PATIENCE_MS = 10_000;
+
+export function remainingAt(allowance: Allowance, nowMs: number): number {
+  const { remaining, limit, gradual, atMs, resetAtMs, probedAtMs } = allowance;
+  if (!gradual || limit === undefined || probedAtMs !== undefined || nowMs <= atMs) return remaining;
+  return remaining + (limit - remaining) * Math.min(1, (nowMs - atMs) / Math.max(1, resetAtMs - atMs));
+}
+
+export function renewAllowances(record: QuotaRecord, nowMs: number): void {
+  if (!record.allowances) return;
+  for (const allowance of record.allowances) {
+    if (nowMs < allowance.resetAtMs || allowance.probedAtMs !== undefined) continue;
+    allowance.remaining = allowance.limit ?? 0;
+    allowance.probedAtMs = allowance.resetAtMs;
+  }
+  keepOnly(record, ({ resetAtMs }) => nowMs < resetAtMs + MAX_SERVER_WAIT_MS);
+}
+
+function keepOnly(record: QuotaRecord, test: (allowance: Allowance) => boolean): void {
+  const kept = record.allowances?.filter(test);
+  record.allowances = kept?.length ? kept : undefined;
+}
+
+function unanswered(record: QuotaRecord, unit: string): number {
+  return record.members.reduce((sum, { holding }) => sum + (holding.unanswered[unit] ?? 0), 0);
+}
+
+export function allowanceHold(record: QuotaRecord, demand: Demand, nowMs: number): Hold | undefined {
+  let hold: Hold | undefined;
+  for (const allowance of record.allowances ?? []) {
+    const { unit, limit, remaining, atMs, resetAtMs, probedAtMs } = allowance;
+    // A call whose cost in this unit is unknown still needs some.
+    const wanted = Math.min(demand.cost[unit] ?? 1, limit || Infinity) + (demand.ahead[unit] ?? 0);
+    const inFlight = unanswered(record, unit);
+    const left = remainingAt(allowance, nowMs) + EPSILON;
+    if (wanted + inFlight <= left) continue;
+
+    if (probedAtMs !== undefined) {
+      const nextProbeMs = probedAtMs + PROBE_PATIENCE_MS;
+      if (demand.callsAhead === 0 && (unanswered(record, 'requests') === 0 || nowMs >= nextProbeMs)) continue;
+      hold = longer(hold, holdOpen('probe', nowMs, nextProbeMs > nowMs ? nextProbeMs : Infinity));
+      continue;
+    }
+    const refilledAtMs = (amount: number): number =>
+      allowance.gradual && limit !== undefined && amount < limit
+        ? Math.max(nowMs + 1, atMs + ((resetAtMs - atMs) * (amount - remaining)) / (limit - remaining))
+        : resetAtMs;
+    // The server may have counted the calls in flight already, which their answers will show.
+    const next =
+      wanted <= left
+        ? holdOpen('server', nowMs, refilledAtMs(wanted + inFlight))
+        : holdUntil('server', refilledAtMs(wanted), false);
+    hold = longer(hold, next);
+  }
+  return hold;
+}
+
+/** Whether more has been granted than the server has left, so that a permit not yet used must go back. */
+export function isOverdrawn(record: QuotaRecord, nowMs: number): boolean {
+  return (record.allowances ?? []).some(
+    (allowance) =>
+      allowance.probedAtMs === undefined &&
+      Math.min(unanswered(record, allowance.unit), allowance.limit || Infinity) >
+        remainingAt(allowance, nowMs) + EPSILON,
+  );
+}
+
+/** Charges a call that no report will account for. */
+export function drawDown(allowances: readonly Allowance[], cost: Readonly<Amounts>): void {
+  for (const allowance of allowances) allowance.remaining -= cost[allowance.unit] ?? 0;
+}
+
+export interface AnsweredCall {
+  cost: Readonly<Amounts>;
+  grantedAtMs: number;
+  heardAtMs: number;
+}
+
+/** Takes in what the answer to a call, or the lack of one, says of the server's budgets. */
+export function hearBudgets(record: QuotaRecord, answer: Answer | undefined, call: AnsweredCall): void {
+  const reports = answer?.budgets?.filter(isUsable) ?? [];
+  if (!record.allowances && reports.length === 0) return;
+  const same = (a: BudgetReport | Allowance, b: Allowance): boolean => a.id === b.id && a.unit === b.unit;
+  const unreported = (record.allowances ?? []).filter(
+    (known) => !reports.some((report) => same(report, known)),
+  );
+  drawDown(unreported, call.cost);
+  // A success after the reset that no longer mentions a budget shows that it does not apply.
+  if (answer?.kind === 'ok')
+    keepOnly(record, (known) => !unreported.includes(known) || known.probedAtMs === undefined);
+
+  for (const report of reports) {
+    const heard = fromReport(report, call.heardAtMs);
+    const known = record.allowances?.find((each) => same(report, each));
+    if (known) Object.assign(known, reconcile(known, heard, call.grantedAtMs));
+    else record.allowances = [...(record.allowances ?? []), heard].slice(-MAX_ALLOWANCES);
+  }
+}
+
+function isUsable({ remaining, resetInMs }: BudgetReport): boolean {
+  return remaining >= 0 && remaining <= Number.MAX_SAFE_INTEGER && resetInMs >= 0;
+}
+
+function fromReport(report: BudgetReport, atMs: number): Allowance {
+  const { id, unit, remaining, resetInMs } = report;
+  const stated = report.limit;
+  let limit =
+    stated !== undefined && stated >= remaining && stated <= Number.MAX_SAFE_INTEGER ? stated : undefined;
+  if (resetInMs > MAX_SERVER_WAIT_MS) {
+    // We look again within the hour, by when only a gradual budget has regained anything.
+    const share = MAX_SERVER_WAIT_MS / resetInMs;
+    limit = report.gradual && limit !== undefined ? remaining + (limit - remaining) * share : undefined;
+  }
+  const resetAtMs = atMs + Math.ceil(Math.min(resetInMs, MAX_SERVER_WAIT_MS));
+  const gradual = report.gradual || undefined;
+  return { id, unit, remaining, atMs, resetAtMs, limit, gradual, heardAtMs: atMs, probedAtMs: undefined };
+}
+
+/** Answers overtake each other, so a report is the newer one only if its call left after the last was heard. */
+function reconcile(known: Allowance, heard: Allowance, grantedAtMs: number): Allowance {
+  if (known.probedAtMs !== undefined || grantedAtMs > known.heardAtMs) return heard;
+  const isLower = heard.remaining <= remainingAt(known, heard.atMs);
+  const heardAtMs = Math.max(known.heardAtMs, heard.atMs);
+  if (heard.gradual) return { ...(isLower ? heard : known), heardAtMs };
+  // A higher count may come from the server's next window, which is then not whole: probe it first.
+  if (!isLower) return { ...known, heardAtMs, limit: undefined };
+  const resetAtMs = Math.max(known.resetAtMs, heard.resetAtMs);
+  return { ...heard, heardAtMs, resetAtMs, limit: known.limit && heard.limit };
+}

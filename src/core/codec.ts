@@ -1,0 +1,136 @@
+import { StoreUnavailable } from './errors.js';
+import { FORMAT, type QuotaRecord } from './record.js';
+
+type Check = (value: unknown) => boolean;
+
+const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const number: Check = (value) => typeof value === 'number' && Math.abs(value) < 1e30;
+const amount: Check = (value) => number(value) && (value as number) >= 0;
+const positive: Check = (value) => number(value) && (value as number) > 0;
+const text: Check = (value) => typeof value === 'string';
+const unit: Check = (value) => text(value) && !((value as string) in Object.prototype);
+const maybe =
+  (check: Check): Check =>
+  (value) =>
+    value === undefined || check(value);
+const list =
+  (check: Check): Check =>
+  (value) =>
+    Array.isArray(value) && value.every(check);
+const byUnit =
+  (check: Check): Check =>
+  (value) =>
+    isObject(value) && Object.keys(value).every((key) => unit(key) && check(value[key]));
+const log: Check = (value) =>
+  Array.isArray(value) &&
+  value.length % 2 === 0 &&
+  value.every((entry, i) => (i % 2 ? amount(entry) : number(entry) && (i === 0 || entry >= value[i - 2])));
+
+/** Other fields pass: they belong to a newer release, and survive because records are edited in place. */
+function shape(fields: Record<string, Check>): Check {
+  const checks = Object.entries(fields);
+  return (value) => isObject(value) && checks.every(([name, check]) => check(value[name]));
+}
+
+const amounts = byUnit(amount);
+const identity = { pid: maybe(number), label: text };
+
+const isMeter = shape({
+  text,
+  kind: text,
+  unit,
+  amount: positive,
+  windowMs: amount,
+  capacity: positive,
+  log,
+  used: amount,
+  debt: amount,
+  debtAtMs: number,
+  sinceMs: number,
+  declaredAtMs: number,
+});
+
+const isPlace = shape({
+  cost: amounts,
+  priority: number,
+  run: amount,
+  calls: amount,
+  round: number,
+  ticket: number,
+  sinceMs: number,
+  dueMs: maybe(number),
+  graceMs: amount,
+  misses: amount,
+  parents: maybe(list(text)),
+});
+
+const isMember = shape({
+  ...identity,
+  id: text,
+  seenAtMs: number,
+  address: maybe(text),
+  marginMs: amount,
+  limits: list(text),
+  notes: amount,
+  holding: shape({ unsent: amounts, unanswered: amounts, slots: amount }),
+  heldSinceMs: maybe(number),
+  place: maybe(isPlace),
+});
+
+const isAllowance = shape({
+  id: text,
+  unit,
+  remaining: number,
+  limit: maybe(amount),
+  atMs: number,
+  heardAtMs: number,
+  resetAtMs: number,
+  probedAtMs: maybe(number),
+});
+
+const isRecord = shape({
+  format: positive,
+  epoch: text,
+  revision: amount,
+  bornAtMs: number,
+  atMs: number,
+  owedUntilMs: number,
+  meters: list(isMeter),
+  pending: byUnit(log),
+  totalCalls: number,
+  members: list(isMember),
+  round: number,
+  tickets: number,
+  incident: number,
+  budget: shape({ balance: amount, atMs: number }),
+  pauses: maybe(list(shape({ ...identity, source: text, cause: text, atMs: number, untilMs: number }))),
+  throttle: maybe(shape({ rung: amount, untilMs: number, probeUntilMs: maybe(number) })),
+  allowances: maybe(list(isAllowance)),
+  pace: maybe(shape({ low: positive, high: positive, atMs: number, rampMs: positive, nextAtMs: number })),
+});
+
+export function encodeRecord(record: QuotaRecord): string {
+  return JSON.stringify(record).replace(
+    /[^ -~]/g,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+/** Returns `undefined` for text that is no record, and refuses a format that is too new. */
+export function decodeRecord(source: string): QuotaRecord | undefined {
+  let value: unknown;
+  try {
+    value = JSON.parse(source);
+  } catch {
+    return undefined;
+  }
+  if (isObject(value) && typeof value.format === 'number' && value.format > FORMAT) {
+    throw new StoreUnavailable(
+      `This quota is stored in format ${value.format}, and this paceline reads up to format ${FORMAT}. ` +
+        'Upgrade paceline here.',
+    );
+  }
+  return isRecord(value) ? (value as QuotaRecord) : undefined;
+}

@@ -1,0 +1,92 @@
+import type { Amounts } from './cost.js';
+import type { Limit } from './limits.js';
+import { addEntry, type Log, lastStampMs, logTotal, removeAmount, takeUntil } from './log.js';
+import { countArrivals, forgetOld, newMeter, refund, spanMs } from './meter.js';
+import type { QuotaRecord } from './record.js';
+
+/** Counts `amounts` as arrived by `atMs`. Until that time has come they count as being spent now. */
+export function count(record: QuotaRecord, amounts: Readonly<Amounts>, atMs: number): void {
+  // What is older than the record belongs to a lost one: see `restore`.
+  const stampMs = Math.max(atMs, record.bornAtMs);
+  for (const unit in amounts) {
+    const amount = amounts[unit] as number;
+    if (amount <= 0) continue;
+    const pending = record.pending[unit];
+    if (pending) addEntry(pending, stampMs, amount);
+    else record.pending[unit] = [stampMs, amount];
+  }
+  record.totalCalls += amounts.requests ?? 0;
+}
+
+/** Takes back amounts that were counted at `atMs`. */
+export function uncount(record: QuotaRecord, amounts: Readonly<Amounts>, atMs: number, nowMs: number): void {
+  fold(record, nowMs);
+  for (const unit in amounts) {
+    const amount = amounts[unit] as number;
+    if (atMs > record.atMs) removeAmount(record.pending[unit] ?? [], atMs, amount);
+    else for (const meter of record.meters) if (meter.unit === unit) refund(meter, atMs, amount, nowMs);
+  }
+  record.totalCalls -= amounts.requests ?? 0;
+}
+
+/**
+ * Counts a call as arrived by `atMs` instead of by `beforeMs`, if it was counted before.
+ * Proof of arrival never makes it later. Returns the time at which it is now counted.
+ */
+export function recount(
+  record: QuotaRecord,
+  cost: Readonly<Amounts>,
+  beforeMs: number | undefined,
+  arrival: { atMs: number; proven: boolean },
+  nowMs: number,
+): number {
+  if (beforeMs !== undefined) {
+    if (arrival.proven && beforeMs <= arrival.atMs) return beforeMs;
+    uncount(record, cost, beforeMs, nowMs);
+  }
+  count(record, cost, arrival.atMs);
+  return arrival.atMs;
+}
+
+/** Lets time pass: what has arrived by now starts to age, and what is old enough leaves its window. */
+export function fold(record: QuotaRecord, nowMs: number): void {
+  if (nowMs > record.atMs) record.atMs = Math.floor(nowMs);
+  for (const unit in record.pending) {
+    const pending = record.pending[unit] as Log;
+    if (pending.length === 0 || (pending[0] as number) > record.atMs) continue;
+    const arrivals = takeUntil(pending, record.atMs);
+    for (const meter of record.meters) if (meter.unit === unit) countArrivals(meter, arrivals);
+  }
+  for (const meter of record.meters) forgetOld(meter, nowMs);
+}
+
+/** What has been granted in `unit` and is not known to have arrived. */
+export function inTransit(record: QuotaRecord, unit: string): number {
+  const pending = record.pending[unit];
+  let total = pending ? logTotal(pending) : 0;
+  for (const member of record.members) total += member.holding.unsent[unit] ?? 0;
+  return total;
+}
+
+/** Makes sure that `limits` are counted. Returns whether any was new. */
+export function declare(record: QuotaRecord, limits: readonly Limit[], nowMs: number): boolean {
+  const missing = limits.filter((limit) => !record.meters.some(({ text }) => text === limit.text));
+  record.meters.push(...missing.map((limit) => newMeter(limit, record.meters, record.bornAtMs, nowMs)));
+  return missing.length > 0;
+}
+
+/** Stops counting each limit that no member has declared for as long as its window. */
+export function dropUndeclared(record: QuotaRecord, nowMs: number): void {
+  let stale = false;
+  for (const meter of record.meters) {
+    if (record.members.some(({ limits }) => limits.includes(meter.text))) {
+      meter.declaredAtMs = Math.max(Math.ceil(nowMs), lastStampMs(record.pending[meter.unit] ?? []));
+      meter.retired &&= undefined;
+    } else if (nowMs >= meter.declaredAtMs + spanMs(meter)) stale = true;
+  }
+  if (stale) {
+    record.meters = record.meters.filter(
+      (meter) => nowMs < meter.declaredAtMs + spanMs(meter) || meter.declaredAtMs >= Math.ceil(nowMs),
+    );
+  }
+}

@@ -1,0 +1,144 @@
+import { holdFor } from './admission.js';
+import { type Amounts, addAmounts, sameAmounts } from './cost.js';
+import type { Demand, Hold } from './hold.js';
+import type { Member, Place, QuotaRecord } from './record.js';
+
+// The line holds members, not their calls, and serves them one call each per round. Nobody waits for a
+// hand-over: a member may go as soon as there is room for its call and for those whose turns come before.
+
+/** How long the others wait for a member whose turn has come, on one machine. */
+export const GRACE_MS = 20;
+const MAX_GRACE_MS = 1000;
+
+export type Waiting = Member & { place: Place };
+
+/** What a member has queued. */
+export type Backlog = Pick<Place, 'cost' | 'priority' | 'run' | 'calls' | 'parents'>;
+
+export function isLate({ dueMs, graceMs }: Place, nowMs: number): boolean {
+  return dueMs !== undefined && nowMs >= dueMs + graceMs;
+}
+
+export function lineOf(record: QuotaRecord): Waiting[] {
+  return record.members
+    .filter((member): member is Waiting => member.place !== undefined)
+    .sort(
+      ({ place: a }, { place: b }) => b.priority - a.priority || a.round - b.round || a.ticket - b.ticket,
+    );
+}
+
+/** Joins the line, or keeps the place and restates what waits there. Returns whether that is news. */
+export function stand(
+  record: QuotaRecord,
+  member: Member,
+  backlog: Backlog,
+  graceMs: number,
+  nowMs: number,
+): boolean {
+  const { place } = member;
+  if (!place) {
+    const sinceMs = Math.floor(nowMs);
+    member.place = {
+      ...backlog,
+      round: record.round + 1,
+      ticket: ++record.tickets,
+      sinceMs,
+      graceMs,
+      misses: 0,
+    };
+    return true;
+  }
+  const wasLate = isLate(place, nowMs);
+  if (wasLate) {
+    place.dueMs = undefined;
+    place.misses++;
+  }
+  // A member that keeps coming too late for its turn would starve, so its grace grows until it is served.
+  place.graceMs = Math.max(graceMs, Math.min(graceMs * 2 ** (place.misses - 1), MAX_GRACE_MS));
+  const same =
+    place.calls === backlog.calls &&
+    place.run === backlog.run &&
+    place.priority === backlog.priority &&
+    sameAmounts(place.cost, backlog.cost);
+  Object.assign(place, backlog);
+  return wasLate || !same;
+}
+
+/** How many calls of `other` have their turns before the next one of `own`. */
+function turnsBefore(other: Place, own: Place, nowMs: number): number {
+  if (other === own || other.priority < own.priority || isLate(other, nowMs)) return 0;
+  if (other.priority > own.priority) return other.run;
+  return Math.max(0, Math.min(other.run, own.round - other.round + (other.ticket < own.ticket ? 1 : 0)));
+}
+
+/** A member's next call, with those before it. Their limits must hold too, or it would take their room. */
+export function demandInLine(record: QuotaRecord, { place, limits }: Waiting, nowMs: number): Demand {
+  const ahead: Amounts = {};
+  const demand: Demand = { limits, cost: place.cost, ahead, callsAhead: 0 };
+  for (const other of record.members) {
+    const turns = other.place ? turnsBefore(other.place, place, nowMs) : 0;
+    if (!other.place || turns === 0) continue;
+    addAmounts(ahead, other.place.cost, turns);
+    demand.callsAhead += turns;
+    for (const text of other.limits)
+      if (!demand.limits.includes(text)) demand.limits = [...demand.limits, text];
+  }
+  return demand;
+}
+
+/** Why a member's next call cannot go now, given the line. */
+export function holdInLine(record: QuotaRecord, member: Waiting, nowMs: number): Hold | undefined {
+  const demand = demandInLine(record, member, nowMs);
+  const hold = holdFor(record, demand, nowMs);
+  if (!hold || demand.callsAhead === 0) return hold;
+
+  let passAtMs = Infinity;
+  let undated = 0;
+  for (const { place } of record.members) {
+    if (!place || turnsBefore(place, member.place, nowMs) === 0) continue;
+    if (place.dueMs === undefined) undated++;
+    else passAtMs = Math.min(passAtMs, place.dueMs + place.graceMs);
+  }
+  // Look again when one of them could be passed. Those further back leave that to the nearer ones at first.
+  hold.lookAtMs = Math.min(hold.lookAtMs, passAtMs + undated * member.place.graceMs);
+  return hold;
+}
+
+/** Sends a member that was just granted a call to the back of the line. */
+export function takeTurn(record: QuotaRecord, { place }: Waiting, nowMs: number): void {
+  for (const { place: other } of record.members) {
+    // One that was passed keeps its place, but saves up no turns beyond those that room was left for.
+    if (other && other !== place)
+      other.round = Math.max(other.round, place.round - turnsBefore(other, place, nowMs));
+  }
+  record.round = Math.max(record.round, place.round);
+  place.round++;
+  place.ticket = ++record.tickets;
+  place.sinceMs = Math.floor(nowMs);
+  place.dueMs = undefined;
+  place.misses = 0;
+}
+
+/**
+ * Notes when each member's turn comes, from which its grace runs.
+ * Returns whether a turn came unforeseen, which the others cannot work out for themselves.
+ */
+export function dateTurns(record: QuotaRecord, nowMs: number): boolean {
+  let unforeseen = false;
+  let foreseeable = true;
+  for (const member of lineOf(record)) {
+    const { place } = member;
+    if (isLate(place, nowMs)) continue;
+    const hold: Hold | undefined = foreseeable
+      ? holdFor(record, demandInLine(record, member, nowMs), nowMs)
+      : undefined;
+    foreseeable &&= !hold || hold.certain;
+    if (!foreseeable) place.dueMs = undefined;
+    else if (hold) place.dueMs = Math.ceil(hold.untilMs);
+    else if (place.dueMs === undefined || place.dueMs > Math.ceil(nowMs)) {
+      place.dueMs = Math.ceil(nowMs);
+      unforeseen = true;
+    }
+  }
+  return unforeseen;
+}

@@ -1,0 +1,98 @@
+import { EPSILON } from './cost.js';
+
+/** Amounts by time, oldest first, flat: `[atMs, amount, atMs, amount, …]`. Flat, because it is stored. */
+export type Log = number[];
+
+export const MAX_ENTRIES = 64;
+
+const at = (log: Readonly<Log>, index: number): number => log[index] as number;
+
+export function logTotal(log: Readonly<Log>): number {
+  let total = 0;
+  for (let i = 1; i < log.length; i += 2) total += at(log, i);
+  return total;
+}
+
+export function lastStampMs(log: Readonly<Log>): number {
+  return log.at(-2) ?? -Infinity;
+}
+
+export function* entries(log: Readonly<Log>): Generator<[atMs: number, amount: number]> {
+  for (let i = 0; i < log.length; i += 2) yield [at(log, i), at(log, i + 1)];
+}
+
+export function addEntry(log: Log, atMs: number, amount: number, maxEntries = MAX_ENTRIES): void {
+  let i = log.length;
+  while (i > 0 && at(log, i - 2) > atMs) i -= 2;
+  if (i > 0 && log[i - 2] === atMs) log[i - 1] = at(log, i - 1) + amount;
+  else if (i === log.length) log.push(atMs, amount);
+  else log.splice(i, 0, atMs, amount);
+  while (log.length > 2 * maxEntries) mergeCheapest(log);
+}
+
+/** Moves one entry onto its later neighbour, which can only delay. Picks the one that delays least. */
+function mergeCheapest(log: Log): void {
+  let best = 0;
+  let leastDelay = Infinity;
+  for (let i = 0; i + 2 < log.length; i += 2) {
+    const delay = (at(log, i + 2) - at(log, i)) * at(log, i + 1);
+    if (delay < leastDelay) {
+      best = i;
+      leastDelay = delay;
+    }
+  }
+  log[best + 3] = at(log, best + 3) + at(log, best + 1);
+  log.splice(best, 2);
+}
+
+/**
+ * Takes back an amount that was added at `atMs`. Merging may have moved it later, so it comes off the
+ * first entries from then on; what remains is then no earlier than the truth. Returns what was found.
+ */
+export function removeAmount(log: Log, atMs: number, amount: number): number {
+  let left = amount;
+  for (let i = 0; i < log.length && left > 0; i += 2) {
+    if (at(log, i) < atMs) continue;
+    const taken = Math.min(left, at(log, i + 1));
+    left -= taken;
+    log[i + 1] = at(log, i + 1) - taken;
+    if (at(log, i + 1) <= EPSILON) {
+      log.splice(i, 2);
+      i -= 2;
+    }
+  }
+  return amount - left;
+}
+
+/** Removes and returns the entries stamped at or before `untilMs`. */
+export function takeUntil(log: Log, untilMs: number): Log {
+  let i = 0;
+  while (i < log.length && at(log, i) <= untilMs) i += 2;
+  return log.splice(0, i);
+}
+
+/** The stamp of the entry with which the oldest entries add up to `amount`. */
+export function stampCoveringMs(log: Readonly<Log>, amount: number): number {
+  let total = 0;
+  for (let i = 0; i < log.length; i += 2) {
+    total += at(log, i + 1);
+    if (total >= amount - EPSILON) return at(log, i);
+  }
+  return lastStampMs(log);
+}
+
+/** Joins two views of the same traffic: from any time on, the result holds as much as the fuller one. */
+export function fullerOf(a: Readonly<Log>, b: Readonly<Log>): Log {
+  const newestFirst = [a, b]
+    .flatMap((log, side) => Array.from(entries(log), ([atMs, amount]) => ({ atMs, amount, side })))
+    .sort((x, y) => y.atMs - x.atMs);
+  const joined: Log = [];
+  const totals = [0, 0];
+  for (const { atMs, amount, side } of newestFirst) {
+    const before = Math.max(...totals);
+    totals[side] = at(totals, side) + amount;
+    const more = Math.max(...totals) - before;
+    if (more > 0) addEntry(joined, atMs, more);
+  }
+  return joined;
+}

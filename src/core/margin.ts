@@ -1,0 +1,30 @@
+import { parseDuration } from './duration.js';
+import { InvalidInput, show } from './errors.js';
+
+/** How long after the last step that can be seen a call is taken to have arrived, unless it ends sooner. */
+export interface Margins {
+  /** It was written to the socket, or its caller says that it sends now. */
+  sent: number;
+  /** A function was called, and may still have to connect. */
+  call: number;
+  /** A command was started. */
+  command: number;
+  /** Its end has come with no proof of arrival, so even an endless margin has to run out. */
+  lost: number;
+}
+
+/** The longest finite margin, and so the furthest ahead that an arrival is ever stamped. */
+export const MAX_MARGIN_MS = 3_600_000;
+
+const DEFAULTS: Margins = { sent: 50, call: 1000, command: 5000, lost: 50 };
+
+export function parseMargins(value: unknown): Margins {
+  if (value === undefined) return DEFAULTS;
+  const ms = Math.ceil(parseDuration('margin', value, true));
+  if (ms > MAX_MARGIN_MS && ms < Infinity) {
+    throw new InvalidInput(
+      `margin must be at most 1h, got ${show(value)}. Use Infinity to wait for each call's end.`,
+    );
+  }
+  return { sent: ms, call: ms, command: ms, lost: ms < Infinity ? ms : DEFAULTS.call };
+}

@@ -1,0 +1,114 @@
+import { type Amounts, addAmounts, EPSILON, isNothing, sameAmounts } from './cost.js';
+import { count } from './ledger.js';
+import { emptyHolding, type Holding, type Member, type QuotaRecord } from './record.js';
+
+/** A member that is silent for this long loses its leases. */
+export const LEASE_MS = 10_000;
+/** How often a holder speaks up. It is as short as the pause after a lost record, so that it is back by then. */
+export const RENEW_MS = 900;
+
+export function holdsAnything({ unsent, unanswered, slots }: Holding): boolean {
+  return slots > 0 || !isNothing(unsent) || !isNothing(unanswered);
+}
+
+export function slotsHeld(record: QuotaRecord): number {
+  let slots = 0;
+  for (const member of record.members) slots += member.holding.slots;
+  return slots;
+}
+
+export function countsSlots(record: QuotaRecord): boolean {
+  for (const meter of record.meters) if (meter.kind === 'concurrent') return true;
+  return false;
+}
+
+/** What one permit adds to its member's holding. */
+export interface Share {
+  cost: Readonly<Amounts>;
+  slot: boolean;
+  reports: boolean;
+}
+
+export function addShare(holding: Holding, { cost, slot, reports }: Share): void {
+  addAmounts(holding.unsent, cost, 1);
+  if (reports) addAmounts(holding.unanswered, cost, 1);
+  if (slot) holding.slots++;
+}
+
+/** Copies what a member holds into the record, less slots that no limit counts. Returns whether it is news. */
+export function declareHolding(record: QuotaRecord, member: Member, holding: Holding): boolean {
+  const before = member.holding;
+  const slots = countsSlots(record) ? holding.slots : 0;
+  member.holding = {
+    ...before,
+    unsent: tidied(holding.unsent),
+    unanswered: tidied(holding.unanswered),
+    slots,
+  };
+  return (
+    before.slots !== slots ||
+    !sameAmounts(before.unsent, member.holding.unsent) ||
+    !sameAmounts(before.unanswered, member.holding.unanswered)
+  );
+}
+
+/** Adding and taking away fractions leaves crumbs, some of them negative. */
+function tidied(amounts: Readonly<Amounts>): Amounts {
+  const copy: Amounts = {};
+  for (const unit in amounts) if ((amounts[unit] as number) > EPSILON) copy[unit] = amounts[unit] as number;
+  return copy;
+}
+
+/** Nobody knows whether its unsent calls left, so they count as sent at `atMs`. */
+function writeOff(record: QuotaRecord, member: Member, atMs: number): void {
+  const { unsent, unanswered } = member.holding;
+  count(record, unsent, Math.ceil(atMs + member.marginMs));
+  for (const allowance of record.allowances ?? []) allowance.remaining -= unanswered[allowance.unit] ?? 0;
+}
+
+/** Takes out a member that has died or is exiting, and frees all that it held. */
+export function remove(record: QuotaRecord, id: string, nowMs: number): void {
+  const member = record.members.find((each) => each.id === id);
+  if (!member) return;
+  writeOff(record, member, nowMs);
+  record.members = record.members.filter((each) => each !== member);
+}
+
+/** Ends the leases of the silent members other than `ownId`. */
+export function lapseSilent(record: QuotaRecord, ownId: string | undefined, nowMs: number): void {
+  for (const member of record.members) {
+    // In memory nobody falls silent, but a member that is idle needs no entry.
+    const idle = member.seenAtMs === undefined && !member.place && !holdsAnything(member.holding);
+    const endMs = idle ? nowMs : (member.seenAtMs ?? Infinity) + LEASE_MS;
+    if (member.id === ownId || nowMs < endMs) continue;
+    const { slots } = member.holding;
+    if (member.address === undefined || slots === 0) {
+      remove(record, member.id, endMs);
+    } else if (!member.lapsed) {
+      // It can be checked for life, so it keeps its slots for as long as it lives.
+      writeOff(record, member, endMs);
+      member.holding = { ...emptyHolding(), slots };
+      member.place = undefined;
+      member.lapsed = true;
+    }
+  }
+}
+
+/**
+ * Whether `member` waits for a slot that cannot come free: every one that it could get is held for a
+ * command that is itself waiting here, its own parent among them.
+ */
+export function isDeadlocked(record: QuotaRecord, member: Member): boolean {
+  const parents = member.place?.parents;
+  if (!parents) return false;
+  const waitedOn = new Set(record.members.flatMap(({ place }) => place?.parents ?? []));
+  const stuck = record.members.filter(({ id, holding }) => waitedOn.has(id) && holding.slots > 0);
+  const slots = stuck.reduce((sum, { holding }) => sum + holding.slots, 0);
+  return (
+    stuck.some(({ id }) => parents.includes(id)) &&
+    record.meters.some(
+      ({ kind, text, capacity }) =>
+        kind === 'concurrent' && member.limits.includes(text) && slots >= capacity,
+    )
+  );
+}

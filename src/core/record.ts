@@ -1,0 +1,118 @@
+import type { Allowance } from './allowance.js';
+import { type Budget, freshBudget } from './budget.js';
+import type { Amounts } from './cost.js';
+import type { Log } from './log.js';
+import type { Meter } from './meter.js';
+import type { Pace } from './pace.js';
+import type { Pause, Throttle } from './pause.js';
+
+export const FORMAT = 1;
+
+/** Everything that the users of one quota share. It is plain JSON, and the rules edit it in place. */
+export interface QuotaRecord {
+  format: number;
+  /** Random. Another epoch under the same name means that the record was lost and begun again. */
+  epoch: string;
+  /** Counts writes, so that a store that went back in time is noticed. */
+  revision: number;
+  bornAtMs: number;
+  /** The latest time at which it was brought up to date. */
+  atMs: number;
+  /** It is kept at least until then. This never falls, so a record that is gone earlier was lost. */
+  owedUntilMs: number;
+  meters: Meter[];
+  /** By unit: calls that have left, at the time by which they will have arrived. */
+  pending: Record<string, Log>;
+  totalCalls: number;
+  members: Member[];
+  /** The round of turns that the line has reached, and the last ticket given out. */
+  round: number;
+  tickets: number;
+  /** Counts the server's refusals, where those of calls that were in flight together count as one. */
+  incident: number;
+  budget: Budget;
+  pauses?: Pause[] | undefined;
+  throttle?: Throttle | undefined;
+  allowances?: Allowance[] | undefined;
+  pace?: Pace | undefined;
+  /** The server keeps separate pools of budget, which have records of their own. */
+  pooled?: true | undefined;
+}
+
+/** Who a limiter is, for people. */
+export interface Identity {
+  pid?: number | undefined;
+  label: string;
+}
+
+/** What a limiter's permits hold. Each write states it whole, so a lost reply cannot make it drift. */
+export interface Holding {
+  /** Granted and not known to have left, so it counts as being spent now. */
+  unsent: Amounts;
+  /** Sent or about to be, with an answer to come that may report the server's budgets. */
+  unanswered: Amounts;
+  slots: number;
+}
+
+/** One limiter that uses the record. */
+export interface Member extends Identity {
+  id: string;
+  /** When it last wrote. Absent in memory, where a limiter cannot die alone. */
+  seenAtMs?: number | undefined;
+  /** Where its life can be checked. Without one, its slots are leases. */
+  address?: string | undefined;
+  /** How long its unsent calls may still travel once it is gone. */
+  marginMs: number;
+  limits: string[];
+  /** How many of its notes the record has taken in, so that none is applied twice. */
+  notes: number;
+  holding: Holding;
+  heldSinceMs?: number | undefined;
+  /** It was silent for too long, and its unsent permits were counted as sent. */
+  lapsed?: true | undefined;
+  place?: Place | undefined;
+}
+
+/** A member's place in the line. */
+export interface Place {
+  /** Of its first call. */
+  cost: Amounts;
+  priority: number;
+  /** Calls of that priority, and of all. */
+  run: number;
+  calls: number;
+  /** The round of its next turn. The ticket orders places within a round. */
+  round: number;
+  ticket: number;
+  sinceMs: number;
+  /** When its turn comes, once that is known, and how long the others then wait for it. */
+  dueMs?: number | undefined;
+  graceMs: number;
+  misses: number;
+  /** Members that hold a slot for the very command that this one runs in. */
+  parents?: string[] | undefined;
+}
+
+export function newRecord(epoch: string, nowMs: number): QuotaRecord {
+  const atMs = Math.floor(nowMs);
+  return {
+    format: FORMAT,
+    epoch,
+    revision: 0,
+    bornAtMs: atMs,
+    atMs,
+    owedUntilMs: atMs,
+    meters: [],
+    pending: {},
+    totalCalls: 0,
+    members: [],
+    round: 0,
+    tickets: 0,
+    incident: 0,
+    budget: freshBudget(atMs),
+  };
+}
+
+export function emptyHolding(): Holding {
+  return { unsent: {}, unanswered: {}, slots: 0 };
+}

@@ -1,0 +1,99 @@
+import { renewAllowances } from './allowance.js';
+import { budgetRestoredAtMs, freshBudget } from './budget.js';
+import { dropUndeclared, fold } from './ledger.js';
+import { logTotal, takeUntil } from './log.js';
+import { MAX_MARGIN_MS } from './margin.js';
+import { holdsAnything, LEASE_MS, lapseSilent } from './members.js';
+import { clearAtMs } from './meter.js';
+import { fullPaceAtMs } from './pace.js';
+import { endPauses, expirePauses, MAX_SERVER_WAIT_MS, THROTTLE_MEMORY_MS } from './pause.js';
+import type { QuotaRecord } from './record.js';
+
+/** A stamp this much further ahead than any rule could have put it comes from a clock that was wrong. */
+const STALE_MS = 60_000;
+/** A holder whose event loop is blocked cannot renew anything, yet its slots must outlast the block. */
+const HELD_KEEP_MS = 86_400_000;
+
+/** Brings the limits and pauses up to `nowMs`. */
+export function advance(record: QuotaRecord, nowMs: number): void {
+  fold(record, nowMs);
+  if (record.pauses || record.throttle) expirePauses(record, nowMs);
+  renewAllowances(record, nowMs);
+  if (record.pace && nowMs >= fullPaceAtMs(record.pace)) record.pace = undefined;
+}
+
+/** Brings all of a record that others may have written up to `nowMs`. */
+export function refresh(record: QuotaRecord, ownId: string | undefined, nowMs: number): void {
+  dropStale(record, nowMs);
+  dropUndeclared(record, nowMs);
+  lapseSilent(record, ownId, nowMs);
+  advance(record, nowMs);
+}
+
+function dropStale(record: QuotaRecord, nowMs: number): void {
+  const horizonMs = nowMs + STALE_MS;
+  const nowWholeMs = Math.floor(nowMs);
+  const clockWentBack = record.atMs > horizonMs;
+  if (clockWentBack) {
+    record.atMs = record.owedUntilMs = nowWholeMs;
+    record.bornAtMs = Math.min(record.bornAtMs, nowWholeMs);
+    record.throttle = record.allowances = record.pace = undefined;
+    record.budget.atMs = Math.min(record.budget.atMs, nowWholeMs);
+    for (const member of record.members) {
+      if (member.seenAtMs !== undefined) member.seenAtMs = nowWholeMs;
+      if (member.place) member.place.dueMs = undefined;
+    }
+  }
+  for (const meter of record.meters) {
+    if ((meter.log.at(-2) ?? 0) > horizonMs) {
+      meter.log = takeUntil(meter.log, horizonMs);
+      meter.used = logTotal(meter.log);
+    }
+    if (meter.debtAtMs > horizonMs) meter.debt = meter.debtAtMs = 0;
+    if (clockWentBack) meter.sinceMs = meter.declaredAtMs = nowWholeMs;
+  }
+  const pendingHorizonMs = horizonMs + (clockWentBack ? 0 : MAX_MARGIN_MS);
+  for (const unit in record.pending) {
+    const pending = record.pending[unit] ?? [];
+    if ((pending.at(-2) ?? 0) > pendingHorizonMs) record.pending[unit] = takeUntil(pending, pendingHorizonMs);
+  }
+  record.pauses &&= record.pauses.filter(
+    ({ source, atMs, untilMs }) =>
+      atMs <= horizonMs && (source === 'user' || untilMs <= horizonMs + MAX_SERVER_WAIT_MS),
+  );
+}
+
+/** Notes until when the record owes anything: live use, a pause, escalation, a slow pace or spent retries. */
+export function noteDebts(record: QuotaRecord, leastMs: number): void {
+  let untilMs = Math.max(record.owedUntilMs, leastMs, budgetRestoredAtMs(record.budget));
+  for (const meter of record.meters)
+    untilMs = Math.max(untilMs, clearAtMs(meter, record.pending[meter.unit] ?? []));
+  for (const pause of record.pauses ?? []) untilMs = Math.max(untilMs, pause.untilMs);
+  for (const { resetAtMs } of record.allowances ?? [])
+    untilMs = Math.max(untilMs, resetAtMs + THROTTLE_MEMORY_MS);
+  if (record.throttle) untilMs = Math.max(untilMs, record.throttle.untilMs + THROTTLE_MEMORY_MS);
+  if (record.pace) untilMs = Math.max(untilMs, fullPaceAtMs(record.pace));
+  record.owedUntilMs = Math.ceil(untilMs);
+}
+
+/** Until when a store must keep the record: for what it owes, and for those who hold or wait. */
+export function keepUntilMs(record: QuotaRecord, nowMs: number): number {
+  let untilMs = record.owedUntilMs;
+  for (const { holding, place, seenAtMs } of record.members) {
+    if (!place && !holdsAnything(holding)) continue;
+    if (seenAtMs === undefined) return Infinity;
+    untilMs = Math.max(untilMs, nowMs + (holdsAnything(holding) ? HELD_KEEP_MS : LEASE_MS));
+  }
+  return untilMs;
+}
+
+/** Forgets all that is owed. The epoch stays, or the other members would put it all back. */
+export function forgetDebts(record: QuotaRecord, nowMs: number): void {
+  for (const meter of record.meters) {
+    Object.assign(meter, { log: [], used: 0, debt: 0, sinceMs: Math.floor(nowMs) + 1 });
+  }
+  record.pending = {};
+  record.pace = undefined;
+  record.budget = freshBudget(nowMs);
+  endPauses(record);
+}
