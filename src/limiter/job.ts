@@ -16,6 +16,8 @@ export interface Draw {
 
 /** A permit whose holder reports each step itself. Until it does, the call counts as being spent now. */
 export interface JobPermit extends Permit {
+  /** Whether a concurrency limit counts it, so that it matters when it is released. */
+  readonly holdsSlot: boolean;
   /** The last step that can be seen has happened: a hidden socket was given the call, or a command started. */
   started(what: 'call' | 'command'): void;
   /** The call has certainly arrived, as the head of a response proves. It keeps its slot. */
@@ -71,6 +73,8 @@ export interface Engine {
   readonly clock: Clock;
   /** Variables for a child process, by which it avoids waiting for a slot that this limiter holds for it. */
   childEnv(): Record<string, string>;
+  /** Names this process in `status`, in place of its script's name. */
+  setLabel(label: string): void;
   emit(event: LimiterEvent): void;
 }
 

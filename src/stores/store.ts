@@ -57,8 +57,6 @@ export interface Cell<R> {
   /** Hints that someone else wrote. Hints may be lost or spurious. Returns a function that stops them. */
   watch(hint: () => void): () => void;
   close(): void;
-  /** Memory only: the record itself, which may be changed in place between updates. */
-  readonly live?: R | undefined;
 }
 
 /** Tells whether a holder on this machine is still alive, even while its event loop is blocked. */
@@ -72,8 +70,13 @@ export interface Presence {
 export interface Store {
   /** Where the state lives, for people. Holds no password. */
   readonly location: string;
-  /** True when only this thread can reach the records: nobody dies alone, and no hint is lost. */
+  /**
+   * True when only this thread can reach the records: nobody dies alone, and no hint is lost.
+   * A record with no key is then one object for good, which may be edited between updates.
+   */
   readonly inMemory?: boolean;
+  /** In memory: returns the store's clock, which becomes `offered` if it has none yet. */
+  adoptClock?(offered: () => number): () => number;
   /** The usual round trip to a remote store, as measured lately. */
   readonly latencyMs?: number;
   readonly presence?: Presence;

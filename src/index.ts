@@ -1,0 +1,22 @@
+export { Backoff, type BackoffOptions } from './core/backoff.js';
+export { RetryBudget, type RetryBudgetOptions } from './core/budget.js';
+export type { Clock } from './core/clock.js';
+export { formatDuration, parseDuration } from './core/duration.js';
+export {
+  findPacelineError,
+  InvalidInput,
+  type PacelineError,
+  RateLimited,
+  type RefusalReason,
+  RetryBudgetExhausted,
+  StoreUnavailable,
+  type WaitReason,
+} from './core/errors.js';
+export type * from './core/status.js';
+export { TokenBucket, type TokenBucketOptions } from './core/token-bucket.js';
+export { createLimiter } from './limiter/limiter.js';
+export type * from './limiter/types.js';
+export { type FileStoreOptions, fileStore } from './stores/file/index.js';
+export { type MemoryStoreOptions, memoryStore } from './stores/memory.js';
+export { openStore } from './stores/open.js';
+export type { Store } from './stores/store.js';

@@ -1,0 +1,30 @@
+interface Watch {
+  callbacks: Set<() => void>;
+  listener: () => void;
+}
+
+const watches = new WeakMap<AbortSignal, Watch>();
+
+/**
+ * Calls `callback` when `signal` aborts. Returns a function that stops watching.
+ * A signal gets one listener however many calls share it, and none once they are gone.
+ */
+export function onAbort(signal: AbortSignal, callback: () => void): () => void {
+  let watch = watches.get(signal);
+  if (!watch) {
+    const callbacks = new Set<() => void>();
+    const listener = (): void => {
+      for (const each of callbacks) each();
+    };
+    watch = { callbacks, listener };
+    watches.set(signal, watch);
+    signal.addEventListener('abort', listener);
+  }
+  const { callbacks, listener } = watch;
+  callbacks.add(callback);
+  return () => {
+    if (!callbacks.delete(callback) || callbacks.size > 0) return;
+    watches.delete(signal);
+    signal.removeEventListener('abort', listener);
+  };
+}

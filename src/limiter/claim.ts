@@ -1,0 +1,251 @@
+import type { Answer } from '../core/answer.js';
+import { deposit } from '../core/budget.js';
+import { type Amounts, addAmounts, isNothing, parseCost, usableAmounts } from '../core/cost.js';
+import { count, recount, uncount } from '../core/ledger.js';
+import { LEASE_MS, RENEW_MS, type Share } from '../core/members.js';
+import { endProbe, hearSuccess } from '../core/pause.js';
+import type { QuotaRecord } from '../core/record.js';
+import { hear, hearNothing } from './answers.js';
+import type { Call } from './context.js';
+import type { Gate } from './gate.js';
+import { unmark } from './handed.js';
+import type { JobPermit } from './job.js';
+import type { Cost } from './types.js';
+
+/** What a gate decided for one call. */
+export interface Grant extends Share {
+  incident: number;
+  /** In the store's time. */
+  atMs: number;
+  probe: boolean;
+}
+
+type Phase = 'unsent' | 'left' | 'sent' | 'arrived' | 'cancelled';
+
+/**
+ * A permit from one gate. A call that passed several holds the last one's, and each step is passed on
+ * to the `earlier` ones.
+ */
+export class Claim implements JobPermit {
+  earlier: Claim | undefined;
+  /** The function of a `run` that was queued. */
+  work: unknown;
+  /** On the limiter's clock: when it was granted, and when it may be used, if that is later. */
+  grantedLocalMs = 0;
+  usableLocalMs = 0;
+  /** Its place among the claims that are about to be marked as having left. */
+  handedIndex = -1;
+
+  // Private, so that logging a permit shows no key.
+  readonly #gate: Gate;
+  readonly #call: Call;
+  readonly #grant: Grant;
+  readonly #generation: number;
+  #phase: Phase = 'unsent';
+  #cost: Readonly<Amounts>;
+  /** Where the record counts it. A box, because notes fill it in only when they are applied. */
+  #counted: { atMs: number | undefined } | undefined;
+  #slot: boolean;
+  #answered = false;
+  #settled = false;
+
+  constructor(gate: Gate, call: Call, grant: Grant) {
+    this.#gate = gate;
+    this.#call = call;
+    this.#grant = grant;
+    this.#generation = gate.seat.generation;
+    this.#cost = grant.cost;
+    this.#slot = grant.slot;
+  }
+
+  get gate(): Gate {
+    return this.#gate;
+  }
+
+  get call(): Call {
+    return this.#call;
+  }
+
+  get grant(): Grant {
+    return this.#grant;
+  }
+
+  get holdsSlot(): boolean {
+    return (this.#slot && this.#gate.countsSlots) || (this.earlier?.holdsSlot ?? false);
+  }
+
+  /** Whether nothing has been heard since the grant that would have refused it. */
+  get isCurrent(): boolean {
+    return this.#generation === this.#gate.seat.generation;
+  }
+
+  /** Whether it may be used at once. After a long freeze, others have counted it as sent and moved on. */
+  get isUsable(): boolean {
+    const { store, clock } = this.#gate.context;
+    if (!this.isCurrent) return false;
+    if (store.inMemory) return true;
+    const nowMs = clock.now();
+    return nowMs >= this.usableLocalMs && nowMs - this.grantedLocalMs < LEASE_MS - RENEW_MS;
+  }
+
+  sent(): void {
+    if (this.#phase === 'unsent' || this.#phase === 'left')
+      this.#leave('sent', this.#gate.context.settings.margins.sent);
+    this.earlier?.sent();
+    this.#gate.flush();
+  }
+
+  started(what: 'call' | 'command'): void {
+    this.left(what);
+  }
+
+  /** Starts the margin of the last step that can be seen, unless its holder has said more. */
+  left(step: 'sent' | 'call' | 'command'): void {
+    if (this.#phase === 'unsent') this.#leave('left', this.#gate.context.settings.margins[step]);
+    this.earlier?.left(step);
+    this.#gate.poke();
+  }
+
+  arrived(): void {
+    this.#arrive(false);
+    this.earlier?.arrived();
+    this.#gate.poke();
+  }
+
+  release(): void {
+    this.finish(false);
+  }
+
+  /** `release`, for a `run` that knows how its function ended. */
+  finish(succeeded: boolean): void {
+    this.#arrive(succeeded);
+    this.#end();
+    this.earlier?.finish(succeeded);
+    this.#gate.flush();
+  }
+
+  abandon(): void {
+    if (this.#phase === 'unsent') this.#count('left', this.#gate.context.settings.margins.lost);
+    this.#end();
+    this.earlier?.abandon();
+    this.#gate.flush();
+  }
+
+  cancel(): void {
+    const phase = this.#phase;
+    if (phase !== 'arrived' && phase !== 'cancelled') {
+      const { seat } = this.#gate;
+      const cost = this.#cost;
+      const counted = this.#counted;
+      const { probe, incident } = this.#grant;
+      if (phase === 'unsent') this.#dropUnsent();
+      this.#phase = 'cancelled';
+      this.takeAnswer();
+      seat.tell((record, _stampMs, nowMs) => {
+        if (counted?.atMs !== undefined) uncount(record, cost, counted.atMs, nowMs);
+        if (probe) endProbe(record, incident, false);
+      });
+    }
+    this.#end();
+    this.earlier?.cancel();
+    this.#gate.flush();
+  }
+
+  settle(cost: Cost): void {
+    this.settleEstimate(parseCost(cost, this.#gate.context.allLimits()));
+  }
+
+  settleEstimate(usage: Readonly<Amounts>): void {
+    if (!this.#settled && this.#phase !== 'cancelled') this.#settle(usableAmounts(usage));
+    this.earlier?.settleEstimate(usage);
+    this.#gate.flush();
+  }
+
+  heard(answer: Answer): void {
+    hear(this, answer);
+  }
+
+  /** Notes that the answer has come. Returns false if one had come before. */
+  takeAnswer(): boolean {
+    if (this.#answered) return false;
+    this.#answered = true;
+    if (this.#grant.reports) addAmounts(this.#gate.seat.holding.unanswered, this.#grant.cost, -1);
+    return true;
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+
+  #dropUnsent(): void {
+    unmark(this);
+    addAmounts(this.#gate.seat.holding.unsent, this.#cost, -1);
+  }
+
+  #leave(phase: 'left' | 'sent', marginMs: number): void {
+    // With an endless margin, only the call's end starts its ageing.
+    if (marginMs < Infinity) this.#count(phase, marginMs);
+  }
+
+  #arrive(succeeded: boolean): void {
+    const { seat } = this.#gate;
+    if (this.#phase !== 'arrived' && this.#phase !== 'cancelled') this.#count('arrived', 0, succeeded);
+    else if (succeeded) seat.tell((record, _stampMs, nowMs) => this.#succeed(record, nowMs));
+  }
+
+  #count(phase: Phase, marginMs: number, succeeded = false): void {
+    const gate = this.#gate;
+    const cost = this.#cost;
+    const before = this.#counted;
+    const counted: { atMs: number | undefined } = { atMs: undefined };
+    if (this.#phase === 'unsent') this.#dropUnsent();
+    this.#phase = phase;
+    this.#counted = counted;
+    gate.seat.tell((record, stampMs, nowMs) => {
+      const arrival = { atMs: stampMs + marginMs, proven: phase === 'arrived' };
+      counted.atMs = recount(record, cost, before?.atMs, arrival, nowMs);
+      if (succeeded) this.#succeed(record, nowMs);
+    });
+  }
+
+  #succeed(record: QuotaRecord, nowMs: number): void {
+    hearSuccess(record, this.#grant.incident);
+    if (this.#gate.role === 'shared') deposit(record.budget, nowMs);
+  }
+
+  #end(): void {
+    if (this.takeAnswer() && (this.#grant.probe || this.#grant.reports)) hearNothing(this);
+    if (!this.#slot) return;
+    this.#slot = false;
+    this.#gate.seat.holding.slots--;
+  }
+
+  #settle(usage: Readonly<Amounts>): void {
+    this.#settled = true;
+    const { seat } = this.#gate;
+    const reserved = this.#cost;
+    if (this.#phase === 'unsent') {
+      this.#cost = { ...reserved, ...usage };
+      addAmounts(seat.holding.unsent, reserved, -1);
+      addAmounts(seat.holding.unsent, this.#cost, 1);
+      return;
+    }
+    const kept: Amounts = { ...reserved };
+    const refund: Amounts = {};
+    const extra: Amounts = {};
+    for (const [unit, used] of Object.entries(usage)) {
+      const held = reserved[unit] ?? 0;
+      kept[unit] = Math.min(held, used);
+      refund[unit] = Math.max(0, held - used);
+      extra[unit] = Math.max(0, used - held);
+    }
+    this.#cost = kept;
+    if (isNothing(refund) && isNothing(extra)) return;
+    const counted = this.#counted;
+    seat.tell((record, stampMs, nowMs) => {
+      if (counted?.atMs !== undefined) uncount(record, refund, counted.atMs, nowMs);
+      // The server may have charged it as late as now.
+      count(record, extra, Math.max(stampMs, counted?.atMs ?? stampMs));
+    });
+  }
+}

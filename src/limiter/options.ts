@@ -1,0 +1,173 @@
+import { DEFAULT_BASE_MS, DEFAULT_CAP_MS } from '../core/backoff.js';
+import type { Clock } from '../core/clock.js';
+import { type Amounts, ONE_REQUEST, oversize, parseCost } from '../core/cost.js';
+import { parseDuration } from '../core/duration.js';
+import { checkCount, checkFunction, checkNumber, checkOptions, InvalidInput, show } from '../core/errors.js';
+import { type Limit, parseLimits } from '../core/limits.js';
+import { type Margins, parseMargins } from '../core/margin.js';
+import { parseKey, parseName } from '../core/name.js';
+import type { Store } from '../stores/store.js';
+import type { Call } from './context.js';
+import { systemClock } from './runtime.js';
+import type { CallOptions, LimiterEvent, LimiterOptions } from './types.js';
+
+/** A limiter's options, checked and with their defaults. */
+export interface Settings {
+  name: string | undefined;
+  limits: Limit[];
+  perKey: Limit[] | undefined;
+  store: Store | string | undefined;
+  margins: Margins;
+  maxWaitMs: number;
+  maxPauseMs: number;
+  maxQueue: number;
+  retry: { retries: number; baseMs: number; capMs: number };
+  adaptive: boolean;
+  onEvent: ((event: LimiterEvent) => void) | undefined;
+  clock: Clock;
+  random: () => number;
+}
+
+const LIMITER_OPTIONS: readonly (keyof LimiterOptions)[] = [
+  'name',
+  'limits',
+  'perKey',
+  'store',
+  'margin',
+  'maxWait',
+  'maxPause',
+  'maxQueue',
+  'retry',
+  'adaptive',
+  'onEvent',
+  'clock',
+  'random',
+];
+export const CALL_OPTIONS: readonly string[] = ['cost', 'key', 'priority', 'signal', 'maxWait'];
+export const RUN_OPTIONS: readonly string[] = [...CALL_OPTIONS, 'retryIf'];
+
+export function parseSettings(options: LimiterOptions): Settings {
+  checkOptions('createLimiter', options, LIMITER_OPTIONS);
+  const {
+    name,
+    perKey,
+    store,
+    maxQueue = Infinity,
+    adaptive = false,
+    onEvent,
+    clock = systemClock,
+  } = options;
+  if (options.limits === undefined && perKey === undefined) {
+    throw new InvalidInput(
+      'createLimiter needs limits, like { limits: "10/s" }. Use [] to obey the server alone.',
+    );
+  }
+  checkFunction('onEvent', onEvent);
+  checkFunction('random', options.random);
+  if (typeof clock?.now !== 'function' || typeof clock.after !== 'function') {
+    throw new InvalidInput(`clock must have now() and after(), like a ManualClock; got ${show(clock)}.`);
+  }
+  checkStore(store, name);
+  const settings: Settings = {
+    name: name === undefined ? undefined : parseName(name),
+    limits: options.limits === undefined ? [] : parseLimits('limits', options.limits),
+    perKey: perKey === undefined ? undefined : parseLimits('perKey', perKey),
+    store,
+    margins: parseMargins(options.margin),
+    maxWaitMs: options.maxWait === undefined ? Infinity : parseDuration('maxWait', options.maxWait, true),
+    maxPauseMs: options.maxPause === undefined ? 60_000 : parseDuration('maxPause', options.maxPause, true),
+    maxQueue: maxQueue === Infinity ? maxQueue : checkCount('maxQueue', maxQueue, 0),
+    retry: parseRetry(options.retry),
+    adaptive: checkBoolean('adaptive', adaptive),
+    onEvent,
+    clock,
+    random: options.random ?? (() => Math.random()),
+  };
+  if (
+    adaptive &&
+    [...settings.limits, ...(settings.perKey ?? [])].every(({ kind }) => kind === 'concurrent')
+  ) {
+    throw new InvalidInput('adaptive needs a rate to slow down from. Declare a generous one, like "100/s".');
+  }
+  return settings;
+}
+
+export function checkBoolean(option: string, value: unknown): boolean {
+  if (typeof value === 'boolean') return value;
+  throw new InvalidInput(`${option} must be true or false, got ${show(value)}.`);
+}
+
+function checkStore(store: LimiterOptions['store'], name: unknown): void {
+  if (store === undefined) return;
+  if (typeof store !== 'string' && typeof store?.open !== 'function') {
+    throw new InvalidInput(
+      `store must be a directory, a redis:// URL, or from memoryStore(), fileStore() or redisStore(); got ${show(store)}.`,
+    );
+  }
+  if (name === undefined && (typeof store === 'string' || !store.inMemory)) {
+    throw new InvalidInput(
+      'A limiter with a shared store needs a name for its quota, like { name: "github" }.',
+    );
+  }
+}
+
+function parseRetry(value: LimiterOptions['retry'] = {}): Settings['retry'] {
+  const options = value === false ? { retries: 0 } : typeof value === 'number' ? { retries: value } : value;
+  checkOptions('retry', options, ['retries', 'base', 'cap']);
+  const { retries = 3, base = DEFAULT_BASE_MS, cap = DEFAULT_CAP_MS } = options;
+  return {
+    retries: checkCount('retry.retries', retries, 0),
+    baseMs: parseDuration('retry.base', base),
+    capMs: parseDuration('retry.cap', cap),
+  };
+}
+
+export function plainCall(settings: Settings, use: Call['use']): Call {
+  return {
+    use,
+    cost: ONE_REQUEST,
+    stated: undefined,
+    key: undefined,
+    pool: undefined,
+    priority: 0,
+    signal: undefined,
+    maxWaitMs: settings.maxWaitMs,
+    maxPauseMs: settings.maxPauseMs,
+    isRetry: false,
+    again: false,
+    onHeldByKey: undefined,
+  };
+}
+
+/** `base` with a caller's options. An `estimate` fills in the units that the cost leaves out. */
+export function parseCall(
+  base: Call,
+  options: CallOptions,
+  limits: readonly Limit[],
+  estimate?: Readonly<Amounts>,
+): Call {
+  const { priority, signal = base.signal, maxWait } = options;
+  const stated = options.cost === undefined ? base.stated : parseCost(options.cost, limits);
+  const tooLarge = stated && oversize(stated, limits);
+  if (tooLarge) throw tooLarge;
+  if (signal !== undefined && (typeof signal?.aborted !== 'boolean' || !signal.addEventListener)) {
+    throw new InvalidInput(`signal must be an AbortSignal, like controller.signal; got ${show(signal)}.`);
+  }
+  return {
+    ...base,
+    cost: stated || estimate ? { ...ONE_REQUEST, ...estimate, ...stated } : base.cost,
+    stated,
+    key: parseKey(options.key) ?? base.key,
+    priority:
+      priority === undefined
+        ? base.priority
+        : checkNumber(
+            'priority',
+            priority,
+            'a number, like 0 or 10',
+            (n) => Math.abs(n) <= Number.MAX_SAFE_INTEGER,
+          ),
+    signal,
+    maxWaitMs: maxWait === undefined ? base.maxWaitMs : parseDuration('maxWait', maxWait, true),
+  };
+}

@@ -1,0 +1,58 @@
+import { StoreUnavailable } from '../core/errors.js';
+import { holdsAnything } from '../core/members.js';
+import type { Context } from './context.js';
+import { deadlineOf, type Queue } from './queue.js';
+import type { Seat } from './seat.js';
+
+/** How long a call waits for a store that cannot be reached. */
+const PATIENCE_MS = 10_000;
+/** Even a call that will not wait for quota gives the store this long to answer. */
+const LEAST_PATIENCE_MS = 1000;
+const RETRY_MS = 250;
+
+/** The time since a gate asked the store and got no answer. Usually it ends within a round trip. */
+export class Outage {
+  /** The last failure; `undefined` while the store is merely silent. */
+  error: unknown;
+  readonly #context: Context;
+  readonly #sinceMs: number;
+  #scanAtMs: number;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.#sinceMs = context.clock.now();
+    this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS;
+  }
+
+  /** Refuses those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
+  endure(queue: Queue, seat: Seat): number {
+    const nowMs = this.#context.clock.now();
+    if (nowMs >= this.#scanAtMs) {
+      this.#scanAtMs = nowMs + RETRY_MS;
+      queue.refuseEach((waiter) => {
+        const fromMs = Math.max(this.#sinceMs, waiter.sinceMs);
+        const untilMs = Math.min(
+          fromMs + PATIENCE_MS,
+          Math.max(fromMs + LEAST_PATIENCE_MS, deadlineOf(waiter)),
+        );
+        return nowMs >= untilMs && this.#refusal();
+      });
+      if (nowMs >= this.#sinceMs + PATIENCE_MS) seat.failAwaited(this.#refusal(), nowMs - PATIENCE_MS);
+    }
+    const needed = queue.size > 0 || seat.isAwaited || holdsAnything(seat.holding);
+    if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return Infinity;
+    return this.error === undefined ? this.#scanAtMs : Math.min(this.#scanAtMs, nowMs + RETRY_MS);
+  }
+
+  #refusal(): StoreUnavailable {
+    const { error } = this;
+    const message = `The call was not sent: the store at ${this.#context.store.location} cannot be reached.`;
+    if (error instanceof StoreUnavailable) {
+      return new StoreUnavailable(`The call was not sent. ${error.message}`, {
+        cause: error,
+        transient: true,
+      });
+    }
+    return new StoreUnavailable(`${message} Check that it is running.`, { transient: true });
+  }
+}

@@ -1,0 +1,205 @@
+import { type Amounts, addAmounts } from '../core/cost.js';
+import { onAbort } from './abort.js';
+import type { Claim } from './claim.js';
+import type { Call, Context } from './context.js';
+import { Heap, type HeapNode } from './heap.js';
+
+/** The calls of one priority, in order. */
+interface Lane {
+  priority: number;
+  head: Waiter | undefined;
+  tail: Waiter | undefined;
+  size: number;
+  /** How many of them are held, and what those cost together. */
+  held: number;
+  heldCost: Amounts;
+}
+
+/** What only a call with a signal or a `maxWait` needs. `atMs` is its deadline. */
+interface Bounds extends HeapNode {
+  waiter: Waiter;
+  stopWatching: (() => void) | undefined;
+}
+
+/** A queued call. A million may wait, so it is kept small: it is even refused through `resolve`. */
+export interface Waiter {
+  readonly call: Call;
+  readonly work: unknown;
+  readonly resolve: (claim: Claim | Promise<never>) => void;
+  readonly sinceMs: number;
+  /** `undefined` once it has left the queue. */
+  lane: Lane | undefined;
+  previous: Waiter | undefined;
+  next: Waiter | undefined;
+  /** The store has been asked, and it has to wait. */
+  held: boolean;
+  bounds: Bounds | undefined;
+}
+
+/** Estimates look at this many priorities, so that a priority per call does not make them quadratic. */
+const LANES_ESTIMATED = 64;
+
+/** One gate's waiting calls: higher priority first, then in order of arrival. */
+export class Queue {
+  size = 0;
+  /** How many would rather fail than sit out a long wait of the server's. */
+  impatient = 0;
+  /** Lowest priority first, because lanes are emptied from the top. */
+  readonly #lanes: Lane[] = [];
+  readonly #deadlines = new Heap<Bounds>();
+  #newcomerLanes: Lane[] = [];
+  readonly #context: Context;
+  readonly #onAbort: () => void;
+
+  constructor(context: Context, onAborted: () => void) {
+    this.#context = context;
+    this.#onAbort = onAborted;
+  }
+
+  get first(): Waiter | undefined {
+    return this.#lanes.at(-1)?.head;
+  }
+
+  /** The waiter whose `maxWait` ends first. */
+  get mostUrgent(): Waiter | undefined {
+    return this.#deadlines.first?.waiter;
+  }
+
+  after({ next, lane }: Waiter): Waiter | undefined {
+    return next ?? (lane && this.#lanes[this.#laneIndex(lane.priority) - 1]?.head);
+  }
+
+  add(call: Call, work: unknown, resolve: Waiter['resolve']): void {
+    const nowMs = this.#context.clock.now();
+    const lane = this.#laneFor(call.priority);
+    const previous = call.again ? undefined : lane.tail;
+    const next = call.again ? lane.head : undefined;
+    const sinceMs = Math.floor(nowMs);
+    const waiter: Waiter = {
+      call,
+      work,
+      resolve,
+      sinceMs,
+      lane,
+      previous,
+      next,
+      held: false,
+      bounds: undefined,
+    };
+    if (!previous || previous.held) this.#newcomerLanes.push(lane);
+    this.#link(lane, previous, waiter);
+    this.#link(lane, waiter, next);
+    lane.size++;
+    this.size++;
+    if (call.maxPauseMs < Infinity) this.impatient++;
+    if (call.again) this.hold(waiter);
+
+    const { signal, maxWaitMs } = call;
+    if (!signal && maxWaitMs === Infinity) return;
+    const stopWatching =
+      signal &&
+      onAbort(signal, () => {
+        this.refuse(waiter, signal.reason);
+        this.#onAbort();
+      });
+    waiter.bounds = { waiter, stopWatching, atMs: nowMs + maxWaitMs, index: -1, order: 0 };
+    if (maxWaitMs < Infinity) this.#deadlines.add(waiter.bounds);
+  }
+
+  remove(waiter: Waiter): void {
+    const { lane, previous, next, bounds, call } = waiter;
+    if (!lane) return;
+    if (waiter.held) this.#countHeld(lane, waiter, -1);
+    this.#link(lane, previous, next);
+    waiter.lane = waiter.previous = waiter.next = undefined;
+    if (--lane.size === 0) this.#lanes.splice(this.#laneIndex(lane.priority), 1);
+    if (--this.size === 0) this.#newcomerLanes = [];
+    if (call.maxPauseMs < Infinity) this.impatient--;
+    if (bounds) {
+      bounds.stopWatching?.();
+      this.#deadlines.remove(bounds);
+    }
+  }
+
+  refuse(waiter: Waiter, error: unknown): void {
+    if (!waiter.lane) return;
+    this.remove(waiter);
+    waiter.resolve(Promise.reject(error));
+  }
+
+  /** Refuses each waiter for which `errorFor` gives an error. */
+  refuseEach(errorFor: (waiter: Waiter) => unknown): void {
+    for (let waiter = this.first, next: Waiter | undefined; waiter; waiter = next) {
+      next = this.after(waiter);
+      const error = errorFor(waiter);
+      if (error) this.refuse(waiter, error);
+    }
+  }
+
+  /** The waiters that are not held yet, in order. Each must then be held or refused. */
+  takeNewcomers(): Waiter[] {
+    const newcomers: Waiter[] = [];
+    for (const lane of [...new Set(this.#newcomerLanes)].sort((a, b) => b.priority - a.priority)) {
+      let waiter = lane.tail;
+      while (waiter?.previous && !waiter.previous.held) waiter = waiter.previous;
+      for (; waiter && !waiter.held; waiter = waiter.next) newcomers.push(waiter);
+    }
+    this.#newcomerLanes = [];
+    return newcomers;
+  }
+
+  hold(waiter: Waiter): void {
+    waiter.held = true;
+    if (waiter.lane) this.#countHeld(waiter.lane, waiter, 1);
+  }
+
+  /** Adds the cost of the held calls that go before a newcomer to `total`, and returns how many they are. */
+  addHeldBefore({ call }: Waiter, total: Amounts): number {
+    let calls = 0;
+    for (const lane of this.#lanes.slice(
+      Math.max(this.#laneIndex(call.priority), this.#lanes.length - LANES_ESTIMATED),
+    )) {
+      addAmounts(total, lane.heldCost, 1);
+      calls += lane.held;
+    }
+    return calls;
+  }
+
+  #countHeld(lane: Lane, waiter: Waiter, step: 1 | -1): void {
+    lane.held += step;
+    this.#context.held += step;
+    addAmounts(lane.heldCost, waiter.call.cost, step);
+  }
+
+  #link(lane: Lane, before: Waiter | undefined, after: Waiter | undefined): void {
+    if (before) before.next = after;
+    else lane.head = after;
+    if (after) after.previous = before;
+    else lane.tail = before;
+  }
+
+  #laneFor(priority: number): Lane {
+    const index = this.#laneIndex(priority);
+    let lane = this.#lanes[index];
+    if (lane?.priority !== priority) {
+      lane = { priority, head: undefined, tail: undefined, size: 0, held: 0, heldCost: {} };
+      this.#lanes.splice(index, 0, lane);
+    }
+    return lane;
+  }
+
+  /** Where the lane of `priority` is, or would go. */
+  #laneIndex(priority: number): number {
+    let low = 0;
+    for (let high = this.#lanes.length; low < high; ) {
+      const middle = (low + high) >> 1;
+      if ((this.#lanes[middle] as Lane).priority < priority) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+}
+
+export function deadlineOf({ bounds }: Waiter): number {
+  return bounds?.atMs ?? Infinity;
+}

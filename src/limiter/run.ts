@@ -1,0 +1,107 @@
+import type { Answer } from '../core/answer.js';
+import { parseDuration } from '../core/duration.js';
+import { checkOptions, InvalidInput, show } from '../core/errors.js';
+import type { Claim } from './claim.js';
+import type { Call } from './context.js';
+import { markSoon } from './handed.js';
+import type { Job, Outcome } from './job.js';
+import type { Quota } from './quota.js';
+import { execute } from './retry.js';
+import type { Permit, RetryDecision, RunOptions } from './types.js';
+
+export type Work<T> = (permit: Permit) => T | PromiseLike<T>;
+
+/** Runs `work` under a permit. It may throw before it returns a promise. */
+export function run<T>(quota: Quota, call: Call, work: Work<T>, retryIf: RunOptions['retryIf']): Promise<T> {
+  if (retryIf) return execute(quota, retryingJob(work, retryIf), { ...call, use: 'job' });
+  if (!quota.isDirect(call)) return runWhenAcquired(quota.acquire(call), work);
+  quota.check(call);
+  const claim = quota.shared.takeNow(call);
+  // Through `then`, so that the work runs in its caller's async context. No closure: a million may wait.
+  return claim
+    ? Promise.resolve(runUnder(claim, work))
+    : quota.shared.enqueue(call, work).then(runGranted<T>);
+}
+
+function runWhenAcquired<T>(acquired: Promise<Claim>, work: Work<T>): Promise<T> {
+  return acquired.then((claim) => runUnder(claim, work));
+}
+
+function runGranted<T>(claim: Claim): T | Promise<T> {
+  const { call, gate } = claim;
+  const work = claim.work as Work<T>;
+  if (claim.isUsable && !call.signal?.aborted) return runUnder(claim, work);
+  return runWhenAcquired((gate.context as Quota).acquire(call, claim), work);
+}
+
+function runUnder<T>(claim: Claim, work: Work<T>): T | Promise<T> {
+  let result: T | PromiseLike<T>;
+  try {
+    result = work(claim);
+  } catch (error) {
+    claim.finish(false);
+    throw error;
+  }
+  if (typeof (result as PromiseLike<T> | undefined)?.then !== 'function') {
+    claim.finish(true);
+    return result as T;
+  }
+  markSoon(claim);
+  return Promise.resolve(result).then(
+    (value) => {
+      claim.finish(true);
+      return value;
+    },
+    (error) => {
+      claim.finish(false);
+      throw error;
+    },
+  );
+}
+
+function retryingJob<T>(work: Work<T>, retryIf: NonNullable<RunOptions['retryIf']>): Job<T> {
+  let attempts = 0;
+  return {
+    draw: () => ({}),
+    async attempt(permit): Promise<Outcome<T>> {
+      attempts++;
+      try {
+        const result = work(permit);
+        markSoon(permit as Claim);
+        const value = await result;
+        permit.arrived();
+        const end = (): T => {
+          permit.release();
+          return value;
+        };
+        return { answer: { kind: 'ok' }, next: 'done', result: end };
+      } catch (error) {
+        permit.arrived();
+        const answer = answerOf(await retryIf(error, attempts));
+        const end = (refusal?: Error): never => {
+          permit.release();
+          if (refusal && !('cause' in refusal)) refusal.cause = error;
+          throw refusal ?? error;
+        };
+        return { answer, next: answer.kind === 'rejected' ? 'done' : 'retry', result: end };
+      }
+    },
+  };
+}
+
+function answerOf(decision: RetryDecision): Answer {
+  if (decision === true) return { kind: 'failed' };
+  if (decision === false || decision === undefined || decision === null) return { kind: 'rejected' };
+  if (typeof decision !== 'object') {
+    throw new InvalidInput(`retryIf must return true, false or { retryAfter }; got ${show(decision)}.`);
+  }
+  checkOptions("retryIf's result", decision, ['retryAfter']);
+  const { retryAfter } = decision;
+  // It is often `Number(header) * 1000`, and a server's nonsense is no stated wait.
+  if (typeof retryAfter === 'number')
+    return { kind: 'throttled', waitMs: retryAfter >= 0 && retryAfter < Infinity ? retryAfter : undefined };
+  return {
+    kind: 'throttled',
+    waitMs: retryAfter == null ? undefined : parseDuration('retryAfter', retryAfter),
+  };
+}

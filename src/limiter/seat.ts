@@ -1,0 +1,284 @@
+import { decodeRecord, encodeRecord } from '../core/codec.js';
+import { declare } from '../core/ledger.js';
+import type { Limit } from '../core/limits.js';
+import { dateTurns } from '../core/line.js';
+import { declareHolding, holdsAnything, LEASE_MS, RENEW_MS, remove } from '../core/members.js';
+import { addPause, RECOVERY_MS } from '../core/pause.js';
+import { emptyHolding, type Holding, type Member, newRecord, type QuotaRecord } from '../core/record.js';
+import { restore } from '../core/restore.js';
+import { advance, keepUntilMs, noteDebts, refresh } from '../core/upkeep.js';
+import type { Cell, Codec, Reading, RecordId, Write } from '../stores/store.js';
+import type { Context } from './context.js';
+import { randomId } from './runtime.js';
+import type { LimiterEvent } from './types.js';
+
+export const RECORD_CODEC: Codec<QuotaRecord> = { encode: encodeRecord, decode: decodeRecord };
+
+/** So that `status` still shows a quota that was used a moment ago. Keys are too many for that. */
+const NAMED_KEEP_MS = 60_000;
+
+/** Applies something that happened at `stampMs` (never earlier than the truth). It may run more than once. */
+export type Edit = (record: QuotaRecord, stampMs: number, nowMs: number) => void;
+
+/** Something that the record has yet to be told. */
+export interface Note {
+  edit: Edit;
+  /** It only reads, so it is no reason to write. */
+  quiet?: boolean | undefined;
+  /** Called once it is stored. */
+  done?: (() => void) | undefined;
+  /** Someone waits for it, and would rather hear of a store that is down than have it applied later. */
+  fail?: ((error: unknown) => void) | undefined;
+}
+
+interface Posted extends Note {
+  localMs: number;
+  stampMs: number | undefined;
+}
+
+/** Decides on an up-to-date record, as part of an update. Returns whether it changed anything. */
+export type Decide = (record: QuotaRecord, member: Member, nowMs: number) => boolean;
+
+/** The record as an update left it. */
+export interface View {
+  record: QuotaRecord;
+  member: Member;
+  nowMs: number;
+  /** The limiter's own clock, read no earlier than `nowMs`. */
+  localMs: number;
+}
+
+interface Attempt extends View {
+  notes: number;
+  /** The record had stopped counting what this member holds. */
+  lapsed: boolean;
+  warning: LimiterEvent | undefined;
+}
+
+/** One limiter's membership of one record: what it holds, what it has to tell, and the last copy it saw. */
+export class Seat {
+  readonly id = randomId();
+  readonly holding: Holding = emptyHolding();
+  view: View | undefined;
+  /** Rises whenever permits that were granted and not yet used have to be asked for again. */
+  generation = 0;
+  limits: readonly Limit[] = [];
+  texts: string[] = [];
+  /** The member is taken out of the record at the next update. */
+  leaving = false;
+  /** The store's clock, where the record is a live object that notes go into at once. */
+  readonly liveNow: (() => number) | undefined;
+
+  readonly #context: Context;
+  readonly #recordId: RecordId;
+  #cell: Cell<QuotaRecord> | undefined;
+  #notes: Posted[] = [];
+  /** How many notes came before those. */
+  #notesStored = 0;
+  #editedLive = false;
+  #revision = 0;
+  /** A record that is gone before this was lost; after it, it may have expired. */
+  #expectedUntilMs = -Infinity;
+  #address: string | undefined;
+  #addressAgainMs = -Infinity;
+
+  constructor(context: Context, key: string | undefined, limits: readonly Limit[]) {
+    this.#context = context;
+    this.#recordId = { name: context.settings.name ?? '', key };
+    this.liveNow = key === undefined ? context.store.adoptClock?.(() => context.clock.now()) : undefined;
+    this.setLimits(limits);
+  }
+
+  get cell(): Cell<QuotaRecord> {
+    this.#cell ??= this.#context.store.open(this.#recordId, RECORD_CODEC);
+    return this.#cell;
+  }
+
+  get hasNotes(): boolean {
+    return this.#notes.length > 0;
+  }
+
+  get isAwaited(): boolean {
+    return this.#notes.some(({ fail }) => fail);
+  }
+
+  /** Until when, on the limiter's clock, its copy could be needed to put a lost record back. */
+  get usefulUntilMs(): number {
+    return this.view ? this.view.localMs + this.#expectedUntilMs - this.view.nowMs : -Infinity;
+  }
+
+  setLimits(limits: readonly Limit[]): void {
+    this.limits = limits;
+    this.texts = limits.map(({ text }) => text);
+  }
+
+  /** Tells the record something that needs no reply. */
+  tell(edit: Edit): void {
+    if (this.liveNow && this.view && this.#notes.length === 0) {
+      const nowMs = this.liveNow();
+      edit(this.view.record, Math.ceil(nowMs), nowMs);
+      this.#editedLive = true;
+    } else this.post({ edit });
+  }
+
+  post({ edit, quiet, done, fail }: Note): void {
+    this.#notes.push({ edit, quiet, done, fail, localMs: this.#context.clock.now(), stampMs: undefined });
+  }
+
+  /** Fails the awaited notes that were posted by `postedByMs`. They keep their numbers, and do nothing. */
+  failAwaited(error: unknown, postedByMs: number): void {
+    for (const note of this.#notes) {
+      if (!note.fail || note.localMs > postedByMs) continue;
+      note.fail(error);
+      Object.assign(note, { edit: () => {}, quiet: true, done: undefined, fail: undefined });
+    }
+  }
+
+  /** One atomic update: tells the record all there is to tell, then lets `decide` act on it. */
+  update(decide: Decide, committed: (view: View) => void): void | Promise<void> {
+    const { clock, store } = this.#context;
+    const startMs = clock.now();
+    if (store.presence && startMs >= this.#addressAgainMs && !this.leaving) {
+      this.#address = store.presence.address();
+      this.#addressAgainMs = startMs + RENEW_MS;
+    }
+    let last: Attempt;
+    const result = this.cell.update((stored, reading) => {
+      const [attempt, write] = this.#attempt(stored, reading, startMs, decide);
+      last = attempt;
+      return write;
+    });
+    const commit = (): void => this.#commit(last, committed);
+    return result ? result.then(commit) : commit();
+  }
+
+  close(): void {
+    this.#cell?.close();
+    this.#cell = undefined;
+  }
+
+  #attempt(
+    stored: QuotaRecord | undefined,
+    reading: Reading,
+    startMs: number,
+    decide: Decide,
+  ): [Attempt, Write<QuotaRecord> | undefined] {
+    const { nowMs } = reading;
+    const localMs = this.#context.clock.now();
+    const record = stored ?? newRecord(randomId(), nowMs);
+    const warning = this.#recover(record, reading);
+    const known = record.members.find(({ id }) => id === this.id);
+    const member = known ?? this.#join(record);
+    const lapsed = !known || known.lapsed === true;
+    let changed =
+      lapsed || warning !== undefined || this.#editedLive || member.limits.join() !== this.texts.join();
+    member.limits = this.texts;
+    changed = declare(record, this.limits, nowMs) || changed;
+    refresh(record, this.id, nowMs);
+
+    changed = this.#applyNotes(record, member, reading, startMs) || changed;
+    changed = declareHolding(record, member, this.holding) || changed;
+    changed = decide(record, member, nowMs) || changed;
+    if (this.leaving) remove(record, this.id, nowMs + reading.slackMs);
+    const othersWait = record.members.some((other) => other.place && other !== member);
+    if (othersWait || member.place) changed = dateTurns(record, nowMs) || changed;
+
+    const holds = holdsAnything(member.holding);
+    // A waiter has less to lose than a holder, and there may be many.
+    const renewMs = holds ? RENEW_MS / 2 : member.place ? LEASE_MS / 3 : Infinity;
+    changed ||= this.leaving || nowMs - (member.seenAtMs ?? nowMs) >= renewMs;
+    const attempt = { record, member, nowMs, localMs, notes: this.#notes.length, lapsed, warning };
+    if (!changed) return [attempt, undefined];
+
+    record.revision++;
+    member.lapsed = undefined;
+    member.address = this.#address;
+    member.heldSinceMs = holds ? (member.heldSinceMs ?? Math.floor(nowMs)) : undefined;
+    if (!this.#context.store.inMemory) member.seenAtMs = Math.floor(nowMs);
+    noteDebts(record, nowMs + (this.#recordId.key === undefined ? NAMED_KEEP_MS : 1));
+    return [attempt, { record, keepMs: Math.ceil(keepUntilMs(record, nowMs) - nowMs), notify: othersWait }];
+  }
+
+  /** Puts back what is known of a record that was lost, and has all pause while others do the same. */
+  #recover(record: QuotaRecord, { nowMs, slackMs, setAside }: Reading): LimiterEvent | undefined {
+    const copy = this.view?.record;
+    const lost =
+      copy &&
+      (copy.epoch === record.epoch
+        ? record.revision < this.#revision
+        : nowMs + slackMs < this.#expectedUntilMs);
+    if (!lost && setAside === undefined) return undefined;
+    if (lost) restore(record, structuredClone(copy), nowMs);
+    const { identity, store } = this.#context;
+    const atMs = Math.ceil(nowMs + slackMs);
+    const cause = setAside === undefined ? 'its record was lost' : 'its record was unreadable';
+    addPause(record, { source: 'recovery', cause, atMs, untilMs: atMs + RECOVERY_MS, ...identity });
+    const quota = `The record of "${this.#recordId.name}" in ${store.location}`;
+    return setAside === undefined
+      ? {
+          type: 'warning',
+          code: 'record-lost',
+          message: `${quota} was lost, and has been put back from memory.`,
+        }
+      : {
+          type: 'warning',
+          code: 'record-unreadable',
+          message: `${quota} was unreadable, and is set aside: ${setAside}`,
+        };
+  }
+
+  #join(record: QuotaRecord): Member {
+    const { identity, settings } = this.#context;
+    const member: Member = {
+      id: this.id,
+      pid: identity.pid,
+      label: identity.label,
+      seenAtMs: undefined,
+      address: undefined,
+      marginMs: settings.margins.lost,
+      limits: this.texts,
+      notes: this.#notesStored,
+      holding: emptyHolding(),
+      heldSinceMs: undefined,
+      lapsed: undefined,
+      place: undefined,
+    };
+    record.members.push(member);
+    return member;
+  }
+
+  #applyNotes(record: QuotaRecord, member: Member, { nowMs, slackMs }: Reading, startMs: number): boolean {
+    let changed = false;
+    let number = this.#notesStored;
+    for (const note of this.#notes) {
+      // A write whose reply was lost may have stored it already.
+      if (++number <= member.notes && !note.quiet) continue;
+      // `startMs` was read before the store's time, so the note's age is never overstated.
+      note.stampMs ??= Math.ceil(nowMs + slackMs - Math.max(0, startMs - note.localMs));
+      note.edit(record, note.stampMs, nowMs);
+      changed ||= !note.quiet;
+    }
+    member.notes = number;
+    if (changed) advance(record, nowMs);
+    return changed;
+  }
+
+  #commit(attempt: Attempt, committed: (view: View) => void): void {
+    const { record, member, warning } = attempt;
+    const paused = record.pauses !== undefined || record.incident !== this.view?.record.incident;
+    if (attempt.lapsed || paused) this.generation++;
+    if (warning) this.#addressAgainMs = -Infinity;
+    this.view = attempt;
+    this.leaving &&= record.members.includes(member);
+    this.#editedLive = false;
+    this.#revision = record.revision;
+    const leaseEndMs = holdsAnything(member.holding) ? (member.seenAtMs ?? -Infinity) + LEASE_MS : -Infinity;
+    this.#expectedUntilMs = Math.max(record.owedUntilMs, leaseEndMs);
+    this.#notesStored += attempt.notes;
+    const stored = this.#notes.splice(0, attempt.notes);
+    if (this.liveNow) member.holding = this.holding;
+    committed(attempt);
+    for (const note of stored) note.done?.();
+    if (warning) this.#context.emit(warning);
+  }
+}
