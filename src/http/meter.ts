@@ -10,7 +10,7 @@ export interface MeteredRequest {
 /** Reads the real cost from a successful response's body as it passes, already decompressed. */
 export interface UsageReader {
   push(chunk: Uint8Array): void;
-  /** Called only if the body ended whole. `undefined` keeps the reservation. */
+  /** Called once, however the body ends: SDKs cancel a stream at its last event. `undefined` keeps the reservation. */
   end(): Record<string, number> | undefined;
 }
 

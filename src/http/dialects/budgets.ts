@@ -1,0 +1,78 @@
+import type { BudgetReport } from '../../core/answer.js';
+import { type HeaderSource, readAmount, readWaitMs } from './values.js';
+
+/** Three headers that describe one budget. `*` stands for `limit`, `remaining` and `reset`. */
+interface Family {
+  pattern: string;
+  unit?: string;
+  /** Words for `*` that give the reset, best first. */
+  resets?: readonly string[];
+  /** The reset is when a steadily refilling budget is full again. */
+  gradual?: boolean;
+}
+
+const FAMILIES: readonly Family[] = [
+  // IETF drafts up to 06, GitLab
+  { pattern: 'ratelimit-*', resets: ['reset', 'resettime'] },
+  // GitHub, Discord, Reddit, Atlassian, OpenRouter, express-rate-limit
+  { pattern: 'x-ratelimit-*', resets: ['reset-after', 'reset'] },
+  // X
+  { pattern: 'x-rate-limit-*' },
+  { pattern: 'x-user-limit-24hour-*' },
+  // OpenAI, Groq, Azure
+  ...['requests', 'tokens'].map((unit) => ({ pattern: `x-ratelimit-*-${unit}`, unit, gradual: true })),
+  ...['requests', 'tokens', 'input-tokens', 'output-tokens'].map((unit) => ({
+    pattern: `anthropic-ratelimit-${unit}-*`,
+    unit,
+    gradual: true,
+  })),
+];
+
+/** Shopify's buckets drain in this time, whatever their size: 40 at 2 a second, 400 at 20. */
+const SHOPIFY_DRAIN_MS = 20_000;
+
+/** Reads the budgets that have a header for each number. */
+export function readPlainBudgets(headers: HeaderSource, nowMs: number): BudgetReport[] {
+  const budgets = FAMILIES.map((family) => readFamily(family, headers, nowMs));
+  return [...budgets, readShopify(headers), readCrossref(headers, nowMs)].filter(
+    (each) => each !== undefined,
+  );
+}
+
+export function readFamily(family: Family, headers: HeaderSource, nowMs: number): BudgetReport | undefined {
+  const { pattern, unit = 'requests', resets = ['reset'] } = family;
+  const get = (word: string) => headers.get(pattern.replace('*', word));
+  const remaining = readAmount(get('remaining'));
+  if (remaining === undefined) return undefined;
+  const reset = resets.map(get).find((text) => readWaitMs(text, nowMs) !== undefined);
+  const resetInMs = readWaitMs(reset, nowMs);
+  if (resetInMs === undefined) return undefined;
+  // Azure borrows OpenAI's names for a plain window, and shows that by bare seconds.
+  const gradual = family.gradual === true && readAmount(reset) === undefined;
+  const limit = readAmount(get('limit')) || undefined;
+  return { id: pattern, unit, remaining: Math.floor(remaining), resetInMs, limit, gradual };
+}
+
+/** `32/40` is what is used of a leaky bucket, and its size. */
+function readShopify(headers: HeaderSource): BudgetReport | undefined {
+  const [used, limit] = headers.get('x-shopify-shop-api-call-limit')?.split('/', 2).map(readAmount) ?? [];
+  if (used === undefined || !limit) return undefined;
+  const resetInMs = Math.ceil((SHOPIFY_DRAIN_MS * Math.min(used, limit)) / limit);
+  return {
+    id: 'shopify',
+    unit: 'requests',
+    remaining: Math.max(0, limit - used),
+    resetInMs,
+    limit,
+    gradual: true,
+  };
+}
+
+/** A pace with no count. All that it proves is that this request took one of the interval's places. */
+function readCrossref(headers: HeaderSource, nowMs: number): BudgetReport | undefined {
+  const resetInMs = readWaitMs(headers.get('x-rate-limit-interval'), nowMs);
+  const limit = resetInMs && Math.floor(readAmount(headers.get('x-rate-limit-limit')) ?? 0);
+  return resetInMs && limit
+    ? { id: 'pace', unit: 'requests', remaining: limit - 1, resetInMs, limit }
+    : undefined;
+}

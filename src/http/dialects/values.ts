@@ -1,0 +1,96 @@
+// Shapes are matched first, because Number and Date.parse both make values of junk.
+import { exact, MAX_TEXT, readSpanMs } from '../../core/duration.js';
+
+export type HeaderSource = Pick<Headers, 'get'>;
+
+const DECIMAL = /^\d+(\.\d+)?$/;
+const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
+const TIME = String.raw`(?<hour>\d\d):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?`;
+const ZONE = String.raw`(?:z|gmt|utc|(?<sign>[+-])(?<zoneHour>\d\d):?(?<zoneMinute>\d\d))`;
+/** HTTP's two forms with a zone, its asctime form (always UTC), and ISO 8601. Weekdays are cut off first. */
+const DATE_FORMS = [
+  String.raw`(?<day>\d\d?)[ -](?<month>[a-z]{3})[ -](?<year>\d{4}|\d\d) ${TIME} ${ZONE}`,
+  String.raw`(?<month>[a-z]{3}) {1,2}(?<day>\d\d?) ${TIME} (?<year>\d{4})`,
+  String.raw`(?<year>\d{4})-(?<month>\d\d)-(?<day>\d\d)[t ]${TIME} ?${ZONE}`,
+].map((form) => new RegExp(`^${form}$`));
+const WEEKDAY = /\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? /g;
+
+/** The values of a header. `fetch` joins repeated ones with commas, which dates hold too. */
+function valuesOf(text: string | null | undefined): string[] {
+  if (!text || text.length > MAX_TEXT) return [];
+  const values = text.toLowerCase().replace(WEEKDAY, '').split(',');
+  return values.map((value) => value.trim());
+}
+
+export function largest(values: readonly (number | undefined)[]): number | undefined {
+  const known = values.filter((value) => value !== undefined);
+  return known.length > 0 ? Math.max(...known) : undefined;
+}
+
+/** A number from 0 up: the first, where a policy or a repeated header follows it. */
+export function readAmount(text: string | null | undefined): number | undefined {
+  const first = valuesOf(text)[0]?.split(';')[0] ?? '';
+  return DECIMAL.test(first) ? Number(first) : undefined;
+}
+
+/** A wait from a header that counts in milliseconds. */
+export function readMillis(text: string | null): number | undefined {
+  return largest(valuesOf(text).map((value) => (DECIMAL.test(value) ? Math.ceil(Number(value)) : undefined)));
+}
+
+/** A wait given as seconds, an epoch time, a duration or a date. `nowMs` is the server's time. */
+export function readWaitMs(text: string | null | undefined, nowMs: number): number | undefined {
+  const waitMs = largest(valuesOf(text).map((value) => readOneWaitMs(value, nowMs)));
+  return waitMs === undefined ? undefined : Math.max(0, Math.ceil(exact(waitMs)));
+}
+
+function readOneWaitMs(value: string, nowMs: number): number | undefined {
+  if (DECIMAL.test(value)) {
+    // A header's name does not tell its unit, but the size does.
+    const amount = Number(value);
+    if (amount >= 1e12) return amount - nowMs;
+    return amount >= 1e9 ? exact(amount * 1000) - nowMs : amount * 1000;
+  }
+  const atMs = readDateMs(value, nowMs);
+  if (atMs !== undefined) return atMs - nowMs;
+  // Go prints µs and ns only for spans under 1 ms. As header bytes, its µ reads as two letters.
+  return /^\d+(\.\d+)?(â?µ|μ|u|n)s$/.test(value) ? 1 : readSpanMs(value);
+}
+
+/** The server's time by its `Date` header, so that a wrong local clock changes no wait. */
+export function serverNowMs(headers: HeaderSource, localNowMs: number): number {
+  return readDateMs(valuesOf(headers.get('date'))[0] ?? '', localNowMs) ?? localNowMs;
+}
+
+function readDateMs(value: string, nowMs: number): number | undefined {
+  for (const form of DATE_FORMS) {
+    const parts = form.exec(value)?.groups;
+    if (parts) return toEpochMs(parts, nowMs);
+  }
+  return undefined;
+}
+
+function toEpochMs(parts: Record<string, string | undefined>, nowMs: number): number | undefined {
+  const part = (name: string) => Number(parts[name] ?? 0);
+  const month = (part('month') || MONTHS.indexOf(parts.month ?? '') + 1) - 1;
+  const year = parts.year?.length === 2 ? fullYear(part('year'), nowMs) : part('year');
+  const day = new Date(Date.UTC(year, month, part('day')));
+  const real = day.getUTCMonth() === month && part('hour') < 24 && part('minute') < 60 && part('second') < 61;
+  if (!real) return undefined;
+  const zoneMinutes = (parts.sign === '-' ? -1 : 1) * (part('zoneHour') * 60 + part('zoneMinute'));
+  const minutes = part('hour') * 60 + part('minute') - zoneMinutes;
+  return day.getTime() + minutes * 60_000 + Math.ceil(exact(part('second') * 1000));
+}
+
+/** RFC 9110: a two-digit year is never more than 50 years ahead. */
+function fullYear(twoDigits: number, nowMs: number): number {
+  const latest = new Date(nowMs).getUTCFullYear() + 50;
+  return latest - ((latest - twoDigits) % 100);
+}
+
+/** A short stand-in (FNV-1a) for a name that a server chose, since server text is never stored. */
+export function digest(text: string): string {
+  let hash = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return (hash >>> 0).toString(36);
+}

@@ -1,0 +1,162 @@
+// One HTTP call as a job for the limiter's retry loop. `wrapFetch` and the proxy differ only in their transport.
+import type { Answer } from '../core/answer.js';
+import { RetryBudgetExhausted } from '../core/errors.js';
+import type { Draw, Engine, Job, JobPermit, Outcome } from '../limiter/job.js';
+import { bodyMatters, type Head, readHead } from './dialects/read.js';
+import { Flight } from './flight.js';
+import type { Metering } from './meter.js';
+import { type HttpSettings, valueFor } from './options.js';
+import { Pools } from './pools.js';
+import { sampleOf } from './responses.js';
+import type { Reply, Transport } from './transport.js';
+import { adoptDecision, isRepeatable, judgeFailure, judgeResponse, type Verdict } from './verdict.js';
+
+/** An error's body is read no further and no longer than this. */
+const PEEK_BYTES = 64 * 1024;
+const PEEK_MS = 1000;
+/** A refusal whose body takes longer than this is acted on by its head alone, meanwhile. */
+const SLOW_BODY_MS = 10;
+
+const DOUBLE_RETRIES =
+  'The SDK retries calls that paceline has retried already. Its retries count against the limit and the ' +
+  'retry budget; pass maxRetries: 0 to the SDK to turn them off.';
+
+/** What is remembered per limiter, since a program may wrap one many times. */
+interface Memory {
+  pools: Pools;
+  warned: boolean;
+}
+const memories = new WeakMap<Engine, Memory>();
+
+export async function exchange<T>(
+  engine: Engine,
+  settings: HttpSettings,
+  transport: Transport<T>,
+): Promise<T> {
+  const memory = memories.get(engine) ?? { pools: new Pools(), warned: false };
+  memories.set(engine, memory);
+  const { request, signal } = transport;
+  const isRetry = Number(request.headers.get('x-stainless-retry-count')) > 0;
+  if (isRetry && !memory.warned) {
+    memory.warned = true;
+    engine.emit({ type: 'warning', code: 'double-retries', message: DOUBLE_RETRIES });
+  }
+  const metering = settings.meter && (await settings.meter(request));
+  const job = new HttpJob(engine, settings, transport, memory.pools, metering);
+  const priority = valueFor(settings.priority, request);
+  return engine.execute(job, { priority, signal, maxWait: settings.maxWaitMs, isRetry });
+}
+
+class HttpJob<T> implements Job<T> {
+  constructor(
+    private readonly engine: Engine,
+    private readonly settings: HttpSettings,
+    private readonly transport: Transport<T>,
+    private readonly pools: Pools,
+    private readonly metering: Metering | undefined,
+  ) {}
+
+  draw(): Draw {
+    const { request } = this.transport;
+    const defaultKey = this.engine.keyed ? (this.metering?.key ?? request.url.host) : undefined;
+    return {
+      cost: valueFor(this.settings.cost, request),
+      estimate: this.metering?.estimate,
+      key: valueFor(this.settings.key, request) ?? defaultKey,
+      pool: this.pools.guess(request),
+    };
+  }
+
+  async attempt(permit: JobPermit): Promise<Outcome<T>> {
+    const { signal } = this.transport;
+    if (signal?.aborted) {
+      permit.cancel();
+      throw signal.reason;
+    }
+    const flight = new Flight(permit, this.engine.clock, this.settings.timeoutMs, signal);
+    let reply: Reply<T>;
+    try {
+      reply = await this.transport.send(flight);
+    } catch (error) {
+      return this.#failed(flight, error);
+    }
+    permit.arrived();
+    flight.rest();
+    try {
+      return await this.#answered(flight, reply);
+    } catch (error) {
+      reply.discard();
+      throw error;
+    }
+  }
+
+  #failed(flight: Flight, error: unknown): Outcome<T> {
+    flight.land();
+    const verdict = judgeFailure(error, flight.stage);
+    if (verdict.unsent) flight.permit.cancel();
+    else flight.permit.abandon();
+    this.transport.signal?.throwIfAborted();
+    return {
+      answer: verdict.answer,
+      next: this.#mayResend(verdict) ? 'retry' : 'done',
+      result(refusal) {
+        throw refusal instanceof RetryBudgetExhausted
+          ? new RetryBudgetExhausted({ cause: error })
+          : (refusal ?? error);
+      },
+    };
+  }
+
+  async #answered(flight: Flight, reply: Reply<T>): Promise<Outcome<T>> {
+    const { request, signal } = this.transport;
+    const head = await readHead(request.url, reply.status, reply.headers, Date.now());
+    const pool = this.pools.learn(request, reply.headers);
+    const hear = (answer: Answer) => flight.permit.heard({ ...answer, pool });
+    const verdict = await this.#judge(head, reply, hear);
+    const answer = { ...verdict.answer, pool };
+    let follows: boolean;
+    try {
+      signal?.throwIfAborted();
+      follows = answer.kind === 'ok' && this.transport.follow(reply);
+    } catch (error) {
+      // The others must hear it, though this caller will not.
+      hear(answer);
+      throw error;
+    }
+    return {
+      answer,
+      next: follows ? 'follow' : this.#mayResend(verdict) ? 'retry' : 'done',
+      discard: () => reply.discard(),
+      result: () => this.#deliver(flight, reply, answer),
+    };
+  }
+
+  #deliver(flight: Flight, reply: Reply<T>, answer: Answer): T {
+    const spent = answer.kind === 'throttled' || answer.kind === 'failed' || reply.status === 429;
+    try {
+      if (answer.kind === 'ok' && reply.status < 300) flight.usage = this.metering?.read(reply.headers);
+      return reply.deliver({ answer, spent });
+    } catch (error) {
+      reply.discard();
+      flight.permit.release();
+      throw error;
+    }
+  }
+
+  async #judge(head: Head, reply: Reply<T>, hear: (answer: Answer) => void): Promise<Verdict> {
+    const decision = await this.settings.classify?.(sampleOf(reply), this.transport.request);
+    if (decision !== undefined && decision !== null) return adoptDecision(head, decision);
+    const byHead = judgeResponse(head);
+    if (!bodyMatters(head)) return byHead;
+    const urgent = byHead.answer.kind === 'throttled' || byHead.answer.waitMs !== undefined;
+    const cancel = urgent ? this.engine.clock.after(SLOW_BODY_MS, () => hear(byHead.answer)) : undefined;
+    const bytes = await reply.peek(PEEK_BYTES, PEEK_MS);
+    cancel?.();
+    return judgeResponse(head, new TextDecoder().decode(bytes));
+  }
+
+  #mayResend({ retry }: Verdict): boolean {
+    if (retry === 'no' || !this.transport.replayable) return false;
+    return retry === 'yes' || this.metering?.resendable === true || isRepeatable(this.transport.request);
+  }
+}

@@ -1,0 +1,58 @@
+// The Fetch standard's redirect steps, taken here so that each hop can wait for its own permit.
+import type { Hop } from './request.js';
+
+export const MAX_REDIRECTS = 20;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+const BODY_HEADERS = [
+  'content-encoding',
+  'content-language',
+  'content-location',
+  'content-type',
+  'content-length',
+];
+const ORIGIN_BOUND_HEADERS = ['authorization', 'proxy-authorization', 'cookie', 'host'];
+
+let visible: boolean | undefined;
+
+/** Browsers hide a redirect's target. They are also the runtimes that drop a `cookie` header, which can be tested. */
+export function canSeeRedirects(): boolean {
+  visible ??= new Request('http://localhost/', { headers: { cookie: 'a' } }).headers.has('cookie');
+  return visible;
+}
+
+export const isRedirect = (status: number): boolean => REDIRECTS.has(status);
+export const isHttp = (url: URL): boolean => url.protocol === 'http:' || url.protocol === 'https:';
+
+/** The error that Node's fetch gives. It never quotes the target, whose query may hold a key. */
+export function redirectError(why: string): TypeError {
+  return new TypeError('fetch failed', { cause: new Error(why) });
+}
+
+export function nextHop(hop: Hop, status: number, location: string, secretHeaders: readonly string[]): Hop {
+  const url = resolve(location, hop.url);
+  if (status !== 303 && !hop.replayable) throw redirectError('a streamed body cannot follow a redirect');
+  const next = { ...hop, url, headers: new Headers(hop.headers), source: undefined };
+  const becomesGet =
+    status === 303 ? !['GET', 'HEAD'].includes(hop.method) : status < 303 && hop.method === 'POST';
+  if (becomesGet) {
+    Object.assign(next, { method: 'GET', body: undefined, replayable: true });
+    for (const name of BODY_HEADERS) next.headers.delete(name);
+  }
+  if (url.origin !== hop.url.origin) {
+    for (const name of [...ORIGIN_BOUND_HEADERS, ...secretHeaders]) next.headers.delete(name);
+  }
+  return next;
+}
+
+function resolve(location: string, base: URL): URL {
+  // A header is read a byte to a letter, but servers write raw UTF-8 there. Escaping keeps the bytes as they came.
+  const escaped = location.replace(
+    /[\x80-\xff]/g,
+    (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`,
+  );
+  if (!URL.canParse(escaped, base.href)) throw redirectError('the redirect has an invalid URL');
+  const url = new URL(escaped, base);
+  if (!isHttp(url)) throw redirectError('URL scheme must be a HTTP(S) scheme');
+  if (url.username || url.password) throw redirectError('the redirect has credentials in its URL');
+  return url;
+}

@@ -1,0 +1,136 @@
+import type { Answer } from '../../core/answer.js';
+import type { Flight } from '../flight.js';
+import { makeResponse, override } from '../responses.js';
+import type { Delivery, Reply } from '../transport.js';
+import { ReadAhead } from './read-ahead.js';
+
+/** A body up to this size ends, and frees its slot, without being read. */
+const READ_AHEAD_BYTES = 256 * 1024;
+/** A longer one gives up its slot, though not its data, when nobody starts to read it or its reader goes quiet. */
+const UNREAD_MS = 2000;
+const STALLED_MS = 10_000;
+
+/** fetch closes the socket of a response that is collected unread, but not while we hold its body. */
+const forgotten = new FinalizationRegistry<ReadAhead>((body) => body.cancel());
+const answers = new WeakMap<Response, Answer>();
+
+/** How a response from `wrapFetch` was read, which its status does not always show. */
+export function answerOf(response: Response): Answer | undefined {
+  return answers.get(response);
+}
+
+export class FetchReply implements Reply<Response> {
+  readonly status: number;
+  readonly headers: Headers;
+  #body: ReadAhead | undefined;
+  #delivered = false;
+  #cancelBackstop: (() => void) | undefined;
+
+  constructor(
+    private readonly response: Response,
+    private readonly flight: Flight,
+    private readonly call: { signal: AbortSignal | undefined; redirected: boolean },
+  ) {
+    this.status = response.status;
+    this.headers = response.headers;
+  }
+
+  async peek(maxBytes: number, maxMs: number): Promise<Uint8Array> {
+    return this.#open()?.peek(maxBytes, maxMs, this.flight.clock) ?? new Uint8Array();
+  }
+
+  discard(): void {
+    this.#open()?.cancel();
+    this.flight.land();
+  }
+
+  deliver({ answer, spent }: Delivery): Response {
+    const watched = this.#body || this.flight.usage || this.flight.signal || this.flight.permit.holdsSlot;
+    const body = watched ? this.#open() : undefined;
+    this.#delivered = true;
+    for (const chunk of body?.chunks ?? []) this.flight.meter(chunk);
+    const response = body ? this.#relay(body) : this.response;
+    if (!body || body.end) this.#over();
+    if (this.call.redirected) override(response, { redirected: true });
+    if (spent) {
+      const headers = new Headers(this.headers);
+      headers.set('x-should-retry', 'false');
+      override(response, { headers });
+    }
+    answers.set(response, answer);
+    return response;
+  }
+
+  #open(): ReadAhead | undefined {
+    const source = this.response.body;
+    // node-fetch's body is no web stream, and is left alone.
+    if (this.#body || !source?.getReader || source.locked) return this.#body;
+    const body = new ReadAhead(source, {
+      waiting: () => this.flight.expect(),
+      received: (chunk) => {
+        this.flight.rest();
+        this.flight.meter(chunk);
+      },
+      over: () => this.#over(),
+    });
+    const { signal } = this.flight;
+    if (signal?.aborted) queueMicrotask(() => body.cancel(signal.reason));
+    signal?.addEventListener('abort', () => body.cancel(signal.reason));
+    this.#body = body;
+    return body;
+  }
+
+  #over(): void {
+    this.#cancelBackstop?.();
+    if (this.#delivered) this.flight.finish();
+    else this.flight.land();
+  }
+
+  /** Its timer keeps the process alive, since a paused socket does not and a call may be waiting for the slot. */
+  #releaseAfter(delayMs: number): void {
+    const { permit, clock } = this.flight;
+    if (permit.holdsSlot && !this.#body?.end)
+      this.#cancelBackstop = clock.after(delayMs, () => permit.release());
+  }
+
+  /** The same response, with a body that passes through `body`. */
+  #relay(body: ReadAhead): Response {
+    const stream = this.#stream(body);
+    forgotten.register(stream, body);
+    this.#releaseAfter(UNREAD_MS);
+    void body.fill(READ_AHEAD_BYTES);
+    const { url, type, redirected, statusText, headers } = this.response;
+    return override(makeResponse(stream, this.status, headers), {
+      url,
+      type,
+      redirected,
+      statusText,
+      headers,
+    });
+  }
+
+  // In a method of its own, so that no closure holds the stream and keeps it from being collected.
+  #stream(body: ReadAhead): ReadableStream<Uint8Array> {
+    return new ReadableStream({
+      type: 'bytes',
+      pull: async (controller) => {
+        this.#cancelBackstop?.();
+        await body.fill(1);
+        this.call.signal?.throwIfAborted();
+        const chunk = body.take();
+        if (chunk) {
+          // A byte stream takes over the memory that it is given, which the source may still use.
+          controller.enqueue(new Uint8Array(chunk));
+          this.#releaseAfter(STALLED_MS);
+          void body.fill(READ_AHEAD_BYTES);
+        } else if (body.end?.whole) {
+          controller.close();
+          controller.byobRequest?.respond(0);
+        } else {
+          controller.error(body.end?.error);
+        }
+      },
+      cancel: (reason) => body.cancel(reason),
+    });
+  }
+}

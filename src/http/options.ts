@@ -1,0 +1,71 @@
+import { parseDuration } from '../core/duration.js';
+import { checkFunction, InvalidInput, show } from '../core/errors.js';
+import type { Cost, Duration, RetryDecision } from '../limiter/types.js';
+import type { Meter, MeteredRequest } from './meter.js';
+
+/** A request as `key`, `cost`, `priority` and `classify` see it. After a redirect it is the new request. */
+export type HttpRequest = MeteredRequest;
+
+/**
+ * Replaces the reading of a response. It gets a copy, whose body it may read.
+ * `undefined`: read it as usual. `false`: final. `true`: retry, paid from the retry budget.
+ * `{ retryAfter }`: refused for rate, so pause every process and retry.
+ */
+export type Classify = (response: Response, request: HttpRequest) => RetryDecision | Promise<RetryDecision>;
+
+type PerRequest<T> = T | ((request: HttpRequest) => T | undefined) | undefined;
+
+/** What `wrapFetch` and the proxy have in common. */
+export interface HttpOptions {
+  /** Picks the `perKey` quota. Default with `perKey`: the URL's host. */
+  key?: PerRequest<string>;
+  cost?: PerRequest<Cost>;
+  /** Higher goes first. Default 0. */
+  priority?: PerRequest<number>;
+  /** The longest that a call may wait, over all its attempts. Default: the limiter's. */
+  maxWait?: Duration | undefined;
+  /** How long an attempt may wait for its response, and then for each piece of the body. Default: no bound. */
+  timeout?: Duration | undefined;
+  classify?: Classify | undefined;
+  /** Prices requests and reads their real cost, as `llm()` does. */
+  meter?: Meter | undefined;
+}
+
+export const HTTP_OPTIONS = ['key', 'cost', 'priority', 'maxWait', 'timeout', 'classify', 'meter'] as const;
+
+export interface HttpSettings extends Omit<HttpOptions, 'maxWait' | 'timeout'> {
+  maxWaitMs: number | undefined;
+  timeoutMs: number;
+}
+
+export function settleOptions(options: HttpOptions): HttpSettings {
+  const { key, cost, priority, maxWait, timeout = Infinity, classify, meter } = options;
+  checkFunction('classify', classify);
+  checkFunction('meter', meter);
+  checkPerRequest('key', key, ['string']);
+  checkPerRequest('cost', cost, ['number', 'object']);
+  checkPerRequest('priority', priority, ['number']);
+  const timeoutMs = parseDuration('timeout', timeout, true);
+  if (timeoutMs === 0)
+    throw new InvalidInput('A timeout of 0 would end every attempt at once. For none, leave it out.');
+  const maxWaitMs = maxWait === undefined ? undefined : parseDuration('maxWait', maxWait, true);
+  return { key, cost, priority, classify, meter, maxWaitMs, timeoutMs };
+}
+
+function checkPerRequest(option: string, value: unknown, types: readonly string[]): void {
+  if (value === undefined || typeof value === 'function' || types.includes(typeof value)) return;
+  throw new InvalidInput(
+    `${option} must be a ${types.join(', an ')} or a function of the request, got ${show(value)}.`,
+  );
+}
+
+export function valueFor<T extends string | number | object>(
+  option: PerRequest<T>,
+  request: HttpRequest,
+): T | undefined {
+  return typeof option === 'function' ? option(request) : option;
+}
+
+export function isHeaderName(name: unknown): name is string {
+  return typeof name === 'string' && /^[\w!#$%&'*+.^`|~-]+$/.test(name);
+}

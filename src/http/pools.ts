@@ -1,0 +1,55 @@
+import { digest, type HeaderSource } from './dialects/values.js';
+import type { MeteredRequest } from './meter.js';
+
+type Target = Pick<MeteredRequest, 'method' | 'url'>;
+
+/** GitHub's pools, which are known before any answer names them. Enterprise servers add a prefix. */
+const GUESSES = [
+  ['code_search', /^(\/api\/v3)?\/search\/code\b/],
+  ['search', /^(\/api\/v3)?\/search\//],
+  ['graphql', /^(\/api)?\/graphql$/],
+  ['core', /^/],
+] as const;
+const MAX_ROUTES = 1000;
+const MAX_ROUTE_LENGTH = 300;
+const ID = /\/\d+(?=\/|$)/g;
+
+/** Knows which of a server's separate budgets a request draws on. */
+export class Pools {
+  readonly #byRoute = new Map<string, string>();
+
+  guess(request: Target): string {
+    return (this.#byRoute.size > 0 && this.#byRoute.get(routeOf(request))) || byPath(request.url);
+  }
+
+  /** The pool that a response names, which is then remembered for its route. */
+  learn(request: Target, headers: HeaderSource): string | undefined {
+    const pool = namedBy(headers, request.url);
+    if (pool === undefined) return undefined;
+    const route = routeOf(request);
+    this.#byRoute.delete(route);
+    if (pool !== byPath(request.url)) this.#byRoute.set(route, pool);
+    if (this.#byRoute.size > MAX_ROUTES) this.#byRoute.delete(this.#byRoute.keys().next().value as string);
+    return pool;
+  }
+}
+
+function byPath(url: URL): string {
+  return GUESSES.find(([, path]) => path.test(url.pathname))?.[0] ?? 'core';
+}
+
+function namedBy(headers: HeaderSource, url: URL): string | undefined {
+  const resource = headers.get('x-ratelimit-resource');
+  if (resource) return GUESSES.find(([name]) => name === resource)?.[0] ?? digest(resource);
+  const bucket = headers.get('x-ratelimit-bucket');
+  if (!bucket || headers.get('x-ratelimit-global')) return undefined;
+  // Discord counts a bucket apart for each channel, guild or webhook: the first id in the path.
+  return digest(`${bucket} ${url.pathname.match(ID)?.[0]}`);
+}
+
+/** Paths that differ only in their later ids are one route. */
+function routeOf({ method, url }: Target): string {
+  let ids = 0;
+  const path = url.pathname.slice(0, MAX_ROUTE_LENGTH).replace(ID, (id) => (ids++ === 0 ? id : '/*'));
+  return `${method} ${url.host}${path}`;
+}

@@ -1,0 +1,88 @@
+// What a response or a failure means for the limiter, and whether its request may be sent again.
+import type { Answer } from '../core/answer.js';
+import { parseDuration } from '../core/duration.js';
+import { checkOptions, findPacelineError, InvalidInput, show } from '../core/errors.js';
+import type { RetryDecision } from '../limiter/types.js';
+import { type Head, isOverload, readResponse } from './dialects/read.js';
+import type { MeteredRequest } from './meter.js';
+
+export interface Verdict {
+  answer: Answer;
+  /** `if-repeatable`: the server may have acted on the request, so only one that is safe to repeat goes again. */
+  retry: 'no' | 'yes' | 'if-repeatable';
+}
+
+/** How far a request is known to have got. `hidden`: its socket cannot be seen. */
+export type Stage = 'hidden' | 'connecting' | 'writing';
+
+const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE', 'QUERY']);
+/** Node's and Bun's codes, and Deno's words. */
+const NEVER_CONNECTED =
+  /\b(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ConnectionRefused)\b|client error \(Connect\)/;
+const LASTING_FAULT =
+  /CERT|UNABLE_TO_VERIFY|ERR_SSL_WRONG_VERSION|ERR_INVALID_|UND_ERR_(INVALID_ARG|NOT_SUPPORTED|REQ_CONTENT)|\bbad port\b/;
+const MAX_CAUSES = 4;
+
+export function isRepeatable({ method, headers }: MeteredRequest): boolean {
+  return (
+    IDEMPOTENT.has(method) || Boolean(headers.get('idempotency-key') || headers.get('x-idempotency-key'))
+  );
+}
+
+export function judgeResponse(head: Head, bodyText?: string): Verdict {
+  const { throttled, passing, retryable, harmless, waitMs, assumedWaitMs } = readResponse(head, bodyText);
+  if (!passing) {
+    // An empty budget on a refusal that waiting does not cure must pause nobody.
+    const answer = {
+      ...answerOf(head, head.status < 400 ? 'ok' : 'rejected'),
+      ...(throttled && { budgets: [] }),
+    };
+    return { answer, retry: 'no' };
+  }
+  const kind = throttled && !isOverload(head.status) ? 'throttled' : 'failed';
+  const answer = answerOf(head, kind, waitMs ?? assumedWaitMs);
+  if (!retryable) return { answer, retry: 'no' };
+  return { answer, retry: harmless ? 'yes' : 'if-repeatable' };
+}
+
+/** Turns what a user's `classify` returned into a verdict. */
+export function adoptDecision(head: Head, decision: NonNullable<RetryDecision>): Verdict {
+  if (decision === false)
+    return { answer: answerOf(head, head.status < 400 ? 'ok' : 'rejected'), retry: 'no' };
+  if (decision === true) return { answer: answerOf(head, 'failed'), retry: 'yes' };
+  if (typeof decision !== 'object') {
+    throw new InvalidInput(
+      `classify must return true, false, undefined or { retryAfter }, got ${show(decision)}.`,
+    );
+  }
+  checkOptions('The result of classify', decision, ['retryAfter']);
+  const { retryAfter } = decision;
+  const waitMs = retryAfter === undefined ? undefined : parseDuration('retryAfter', retryAfter);
+  return { answer: answerOf(head, 'throttled', waitMs), retry: 'yes' };
+}
+
+function answerOf({ status, budgets }: Head, kind: Answer['kind'], waitMs?: number): Answer {
+  return { kind, waitMs, cause: `HTTP ${status}`, budgets };
+}
+
+/** Judges an attempt that got no response. `unsent` is true only when the request certainly never left. */
+export function judgeFailure(error: unknown, stage: Stage): Verdict & { unsent: boolean } {
+  const clues = cluesOf(error);
+  const unsent = stage === 'connecting' || (stage === 'hidden' && NEVER_CONNECTED.test(clues));
+  const cause = unsent ? 'no connection' : 'no response';
+  if (LASTING_FAULT.test(clues) || findPacelineError(error)) {
+    return { answer: { kind: 'rejected', cause }, retry: 'no', unsent };
+  }
+  const unprocessed = unsent || clues.includes('NGHTTP2_REFUSED_STREAM');
+  return { answer: { kind: 'failed', cause }, retry: unprocessed ? 'yes' : 'if-repeatable', unsent };
+}
+
+/** The codes and messages along a chain of causes, without the URLs that they quote. */
+function cluesOf(error: unknown): string {
+  let clues = '';
+  let link = error as { code?: unknown; message?: unknown; cause?: unknown } | null | undefined;
+  for (let depth = 0; link && depth < MAX_CAUSES; depth++, link = link.cause as typeof link) {
+    clues += ` ${String(link.code)} ${String(link.message)}`;
+  }
+  return clues.replace(/https?:\S*/g, '');
+}

@@ -1,0 +1,169 @@
+import { describe, expect, test } from 'vitest';
+import { createLimiter, wrapFetch } from '../../src/index.js';
+import { API, inTurn, liveBody, reply, rig } from './rig.js';
+
+describe('a concurrency slot', () => {
+  async function secondBehindLiveBody() {
+    const body = liveBody();
+    const api = rig(inTurn([200, {}, body.stream]), { limits: '1 concurrent' });
+    const controller = new AbortController();
+    const [first, second] = api.calls(1, API, { signal: controller.signal }).concat(api.call());
+    await api.clock.advance(0);
+    return { api, body, response: first.response, second, controller };
+  }
+
+  test.each([
+    ['ends', ({ body }) => body.end()],
+    ['fails', ({ body }) => body.fail(new Error('cut'))],
+    ['is cancelled', (_, reader) => reader.cancel()],
+    ['is aborted', ({ controller }) => controller.abort()],
+  ])('is held while its body is awaited, until that %s', async (_, finish) => {
+    const scene = await secondBehindLiveBody();
+    const reader = scene.response.body.getReader();
+    reader.read().catch(() => {});
+    await scene.api.clock.advance('5min');
+    finish(scene, reader);
+    await scene.api.clock.advance(0);
+    expect(scene.second.atMs).toBe(300_000);
+  });
+
+  test('is freed at once by a small body that nobody reads', async () => {
+    const api = rig(() => reply(200, {}, 'x'.repeat(100_000)), { limits: '1 concurrent' });
+    api.calls(3);
+    await api.clock.advance(0);
+    expect(api.times()).toEqual([0, 0, 0]);
+  });
+
+  test('is freed after 2 s by a long body that nobody reads, which loses nothing', async () => {
+    const { api, body, response, second } = await secondBehindLiveBody();
+    body.write('early ');
+    await api.clock.advance('1min');
+    body.write('late');
+    body.end();
+    expect([second.atMs, await response.text()]).toEqual([2000, 'early late']);
+  });
+
+  test('is freed 10 s after its reader walks away', async () => {
+    const { api, body, response, second } = await secondBehindLiveBody();
+    body.write('first');
+    await response.body.getReader().read();
+    await api.clock.advance('1min');
+    expect(second.atMs).toBe(10_000);
+  });
+
+  test('leaves a body that can be read into a buffer', async () => {
+    const { body, response } = await secondBehindLiveBody();
+    const reader = response.body.getReader({ mode: 'byob' });
+    body.write('abc');
+    body.end();
+    expect([...(await reader.read(new Uint8Array(8))).value]).toEqual([97, 98, 99]);
+    expect((await reader.read(new Uint8Array(8))).done).toBe(true);
+  });
+});
+
+test('a response that needs no watching is the very one that fetch gave', async () => {
+  const original = reply(200, {}, 'x');
+  expect((await rig(() => original, { limits: '5/s' }).finish()).response).toBe(original);
+});
+
+describe('a meter', () => {
+  function metered(answer, usage) {
+    const chunks = [];
+    const reader = { push: (chunk) => chunks.push(chunk.length), end: usage };
+    const meter = ({ body }) => ({ estimate: { tokens: body.length }, resendable: true, read: () => reader });
+    const api = rig(answer, { limits: '100 tokens/min' }, { meter });
+    const post = () => api.finish(API, { method: 'POST', body: 'x'.repeat(40) }, '1s');
+    return { api, chunks, post, used: async () => (await api.limiter.status()).limits[0].used };
+  }
+
+  test('reserves its estimate, sees each chunk, and settles when the body is over', async () => {
+    const body = liveBody();
+    const { api, chunks, post, used } = metered(inTurn([200, {}, body.stream]), () => ({ tokens: 7 }));
+    const { response } = await post();
+    body.write('abc');
+    await api.clock.advance(0);
+    expect([chunks, await used()]).toEqual([[3], 40]);
+    await response.body.cancel();
+    expect([body.cancelled, await used()]).toEqual([true, 7]);
+  });
+
+  test('that throws keeps its reservation and spoils no response', async () => {
+    const { post, used } = metered(inTurn([200, {}, 'paid for']), () => JSON.parse('{'));
+    expect([await (await post()).response.text(), await used()]).toEqual(['paid for', 40]);
+  });
+
+  test('can make a POST safe to resend', async () => {
+    expect((await metered(inTurn([500]), () => undefined).post()).status).toBe(200);
+  });
+});
+
+describe('options', () => {
+  test('key, cost and priority can depend on the request', async () => {
+    const header =
+      (name, read) =>
+      ({ headers }) =>
+        read(headers.get(name));
+    const options = { key: header('k', String), cost: header('c', Number), priority: header('p', Number) };
+    const api = rig(inTurn(), { limits: '2/s', perKey: '2/10s' }, options);
+    const call = (k, c, p) => api.call(API, { headers: { k, c, p } });
+    call('a', 2, 0);
+    await api.clock.advance(0);
+    const calls = [call('a', 1, 0), call('b', 2, 0), call('c', 2, 5)];
+    await api.clock.advance('1min');
+    expect(calls.map((each) => each.atMs)).toEqual([10_000, 2000, 1000]);
+  });
+
+  test.each([
+    [{ timout: 1 }, 'no option "timout"'],
+    [{ timeout: 0 }, 'leave it out'],
+    [{ timeout: 'soon' }, 'timeout must be a duration'],
+    [{ key: 7 }, 'key must be a string'],
+    [{ cost: '2' }, 'cost must be a number'],
+    [{ fetch: 'undici' }, 'fetch must be a function'],
+    [{ secretHeaders: ['x-api-key: sk-1'] }, 'array of header names'],
+  ])('%j is refused', (options, message) => {
+    expect(() => wrapFetch(createLimiter({ limits: [] }), options)).toThrow(message);
+  });
+});
+
+describe('arguments', () => {
+  test.each([
+    ['a relative URL', ['/path']],
+    ['a GET with a body', [API, { body: 'x' }]],
+    ['a bad header', [API, { headers: { 'a b': 'c' } }]],
+  ])('%s is refused as fetch refuses it, and uses no quota', async (_, args) => {
+    const api = rig(inTurn(), { limits: '1/min' });
+    expect(await api.finish(...args)).toMatchObject({ atMs: 0, error: expect.any(TypeError) });
+    expect((await api.limiter.status()).totalCalls).toBe(0);
+  });
+
+  test('a data: URL passes uncounted', async () => {
+    const limited = wrapFetch(createLimiter({ limits: '1/day', maxWait: 0 }));
+    for (const input of ['data:,a', new URL('data:,a'), new Request('data:,a')]) {
+      expect(await (await limited(input)).text()).toBe('a');
+    }
+  });
+
+  test('what the caller changes after the call is not sent', async () => {
+    const api = rig(inTurn(), { limits: '1/s' });
+    const url = new URL(API);
+    const init = { method: 'PUT', headers: new Headers(), body: Buffer.alloc(1) };
+    for (const text of ['1', '2']) {
+      url.pathname = text;
+      init.headers.set('n', text);
+      init.body.write(text);
+      api.call(url, init);
+    }
+    init.body.write('9');
+    await api.clock.advance('1s');
+    const sent = api.seen.map(async ({ request }) => [
+      request.url,
+      request.headers.get('n'),
+      await request.text(),
+    ]);
+    expect(await Promise.all(sent)).toEqual([
+      [`${API}1`, '1', '1'],
+      [`${API}2`, '2', '2'],
+    ]);
+  });
+});

@@ -1,0 +1,263 @@
+import { once } from 'node:events';
+import { request as httpRequest } from 'node:http';
+import { connect } from 'node:net';
+import { buffer, text } from 'node:stream/consumers';
+import { brotliCompressSync, gzipSync } from 'node:zlib';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { startProxy } from '../../src/http/proxy/server.js';
+import { createLimiter } from '../../src/index.js';
+import { startLocalServer } from '../support/local-server.js';
+import { freePort } from '../support/ports.js';
+import { sleep } from '../support/processes.js';
+
+const eventually = (check) => vi.waitFor(check, 10_000);
+
+async function proxied(answer, { base = '', limiter: limiterOptions, ...options } = {}) {
+  const upstream = await startLocalServer(answer);
+  const limiter = createLimiter({ limits: '1000/s', retry: { base: 1, cap: 5 }, ...limiterOptions });
+  const proxy = await startProxy(limiter, { to: upstream.url + base, ...options });
+  onTestFinished(() => Promise.all([proxy.drain(), proxy.cut()]));
+  const open = (path = '/', init = {}) => httpRequest(proxy.url, { path, agent: false, ...init });
+  async function send(path, { body, ...init } = {}) {
+    const [response] = await once(
+      open(path, init)
+        .on('error', () => {})
+        .end(body),
+      'response',
+    );
+    return { status: response.statusCode, headers: response.headers, body: await buffer(response) };
+  }
+  return { upstream, seen: upstream.seen, limiter, url: proxy.url, open, send };
+}
+
+describe('passing bytes', () => {
+  test.each([200, 403])('a compressed %i keeps its bytes, length and cookies', async (status) => {
+    const body = gzipSync('x'.repeat(5000));
+    const headers = {
+      'content-encoding': 'gzip',
+      'content-length': `${body.length}`,
+      'set-cookie': ['a=1', 'b=2'],
+    };
+    const { send } = await proxied((_, response) => response.writeHead(status, headers).end(body));
+    expect(await send()).toMatchObject({ status, headers, body });
+  });
+
+  test('an error longer than what is read of it arrives whole', async () => {
+    const body = Buffer.from(Array.from({ length: 100_000 }, (_, i) => i).join());
+    const { send } = await proxied((_, response) => response.writeHead(400).end(body));
+    expect((await send()).body.equals(body)).toBe(true);
+  });
+
+  test('a request keeps its target and its headers, but for Host and those of one hop', async () => {
+    const hop = { Connection: 'close, X-Hop', 'X-Hop': '1', 'Proxy-Authorization': 'p', TE: 'trailers' };
+    const { send, seen, upstream } = await proxied((_, response) => response.writeHead(200, hop).end(), {
+      base: '/v1/',
+    });
+    const { headers } = await send("/a%2Fb/{c}?q='1'", { headers: { 'X-Two': ['1', '2'], ...hop } });
+    expect(seen[0].url).toBe("/v1/a%2Fb/{c}?q='1'");
+    const host = new URL(upstream.url).host;
+    expect(seen[0].rawHeaders).toEqual([
+      'Host',
+      host,
+      'X-Two',
+      '1',
+      'X-Two',
+      '2',
+      'Connection',
+      'keep-alive',
+    ]);
+    expect(headers).not.toHaveProperty('x-hop');
+  });
+
+  test('a stream arrives event by event, and holds its slot until the client hangs up', async () => {
+    let stream;
+    const answer = (_, response, index) => {
+      stream ??= response;
+      if (index === 0) response.flushHeaders();
+      else response.end();
+    };
+    const { open, send, seen } = await proxied(answer, { limiter: { limits: '1 concurrent' } });
+    const [response] = await once(open().end(), 'response');
+    const second = send();
+    for (const event of ['data: 1\n\n', 'data: 2\n\n']) {
+      stream.write(event);
+      expect(String(await once(response, 'data'))).toBe(event);
+    }
+    await sleep(50);
+    expect(seen).toHaveLength(1);
+    response.destroy();
+    await Promise.all([once(stream, 'close'), second]);
+  });
+
+  test.each([200, 400])("a %i that breaks upstream breaks the client's too", async (status) => {
+    const { send } = await proxied((request, response) =>
+      response.writeHead(status).write('part', () => request.socket.end()),
+    );
+    await expect(send()).rejects.toMatchObject({ code: 'ECONNRESET' });
+  });
+
+  test.each([
+    ['', (origin) => `${origin}/b?c`, (proxy) => `${proxy}/b?c`],
+    ['', () => '/b', () => '/b'],
+    ['/v1', () => '/v1/b', (proxy) => `${proxy}/b`],
+    ['/v1', () => '/v10', (_, origin) => `${origin}/v10`],
+    ['/v1', () => 'https://other.test/v1/b', () => 'https://other.test/v1/b'],
+  ])('redirects and page links under base %j lead back through the proxy (%#)', async (base, link, want) => {
+    const answer = (_, response) => {
+      const location = link(upstream.url);
+      response.writeHead(302, { location, link: `<${location}>; rel="next"` }).end();
+    };
+    const { send, upstream, url } = await proxied(answer, { base });
+    const location = want(url, upstream.url);
+    expect((await send('/a')).headers).toMatchObject({ location, link: `<${location}>; rel="next"` });
+  });
+});
+
+describe('retries', () => {
+  const firstRefused = (_, response, index) =>
+    response.writeHead(index === 0 ? 429 : 200, { 'retry-after': '0' }).end();
+
+  test.each([{}, { 'transfer-encoding': 'chunked' }])(
+    'a POST with %j is sent again whole after a 429',
+    async (headers) => {
+      const { send, seen } = await proxied(firstRefused);
+      const body = 'x'.repeat(300_000);
+      expect((await send('/', { method: 'POST', headers, body })).status).toBe(200);
+      expect(seen.map((each) => String(each.body) === body)).toEqual([true, true]);
+    },
+  );
+
+  test.each([{}, { 'transfer-encoding': 'chunked' }])(
+    'an upload over 32 MiB with %j streams once',
+    async (headers) => {
+      const { send, seen } = await proxied(firstRefused);
+      const body = Buffer.alloc(33 * 2 ** 20, 'abcdefg');
+      expect((await send('/', { method: 'PUT', headers, body })).status).toBe(429);
+      expect(seen.map((each) => each.body.equals(body))).toEqual([true]);
+    },
+  );
+
+  test('a failure is sent four times, a POST once, and SDKs are told to add no retry', async () => {
+    const { send, seen } = await proxied((_, response) => response.writeHead(500).end('down'));
+    const answers = [await send(), await send('/', { method: 'POST' })];
+    expect(answers.map(({ headers, body }) => [headers['x-should-retry'], String(body)])).toEqual(
+      Array(2).fill(['false', 'down']),
+    );
+    expect(seen.map((each) => each.method)).toEqual(['GET', 'GET', 'GET', 'GET', 'POST']);
+  });
+
+  test.each([
+    ['gzip', gzipSync],
+    ['br', brotliCompressSync],
+  ])('errors and usage are read through %s', async (encoding, compress) => {
+    let read = '';
+    const reader = { push: (chunk) => (read += chunk), end: () => JSON.parse(read) };
+    const meter = () => ({ estimate: { tokens: 50 }, resendable: true, read: () => reader });
+    const answers = [
+      [200, '{"tokens":7}'],
+      [429, '{"error":{"code":"insufficient_quota"}}'],
+    ];
+    const answer = (_, response, index) =>
+      response
+        .writeHead(answers[index][0], { 'content-encoding': encoding })
+        .end(compress(answers[index][1]));
+    const { send, seen, limiter } = await proxied(answer, { meter, limiter: { limits: '100 tokens/min' } });
+    await send();
+    await eventually(async () => expect((await limiter.status()).limits[0].used).toBe(7));
+    expect([(await send()).status, seen.length]).toEqual([429, 2]);
+  });
+});
+
+describe("the proxy's own answers", () => {
+  const reasonOf = ({ status, body }) => [status, JSON.parse(body).reason];
+
+  test.each([
+    ['maxWait', { maxWait: '1s' }, {}],
+    ["an SDK's deadline", {}, { 'x-stainless-read-timeout': '5.0' }],
+  ])('a wait beyond %s is a 429 with Retry-After and a reason', async (_, options, headers) => {
+    const { send, seen } = await proxied(undefined, { limiter: { limits: '1/min' }, ...options });
+    await send();
+    const refusal = await send('/', { headers });
+    expect([...reasonOf(refusal), seen.length]).toEqual([429, 'rate', 1]);
+    expect(Number(refusal.headers['retry-after'])).toBeGreaterThan(50);
+  });
+
+  test('an upstream that is down is a 502, and one that is silent a 504', async () => {
+    const down = await proxied(undefined, { to: `http://127.0.0.1:${await freePort()}` });
+    const silent = await proxied(() => {}, { timeout: 50 });
+    expect([reasonOf(await down.send()), reasonOf(await silent.send())]).toEqual([
+      [502, 'upstream'],
+      [504, 'timeout'],
+    ]);
+  });
+
+  test.each([
+    'HTTP/1.1 099 Low\r\n\r\n',
+    'HTTP/1.1 101 Up\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n',
+    'junk\r\n',
+  ])('an upstream that answers %j is a 502', async (bytes) => {
+    const { send } = await proxied((request) => request.socket.end(bytes), {
+      limiter: { limits: '1 concurrent' },
+    });
+    expect([(await send()).status, (await send()).status]).toEqual([502, 502]);
+  });
+
+  test('a client that hangs up while it waits, or half way through its body, costs no request', async () => {
+    const { open, send, seen, limiter } = await proxied();
+    await limiter.pause('1min');
+    const whole = open('/whole', { method: 'POST' }).end('x');
+    const half = open('/half', { method: 'POST', headers: { 'content-length': 2 } });
+    half.write('x');
+    await eventually(async () => expect((await limiter.status()).waiting).toBe(1));
+    for (const request of [half, whole]) request.on('error', () => {}).destroy();
+    await eventually(async () => expect((await limiter.status()).waiting).toBe(0));
+    await limiter.resume();
+    await send('/last');
+    expect(seen.map((each) => each.url)).toEqual(['/last']);
+  });
+
+  test.each([
+    [{ host: 'rebound.test' }, 'host'],
+    [{ host: 'localhost.rebound.test:80' }, 'host'],
+    [{ origin: 'https://page.test' }, 'origin'],
+    [{ origin: 'null' }, 'origin'],
+    [{ 'sec-fetch-site': 'cross-site' }, 'origin'],
+  ])('a request with %j is refused', async (headers, reason) => {
+    const { send, seen } = await proxied();
+    expect([...reasonOf(await send('/', { headers })), seen]).toEqual([403, reason, []]);
+  });
+
+  test.each(['localhost:1', '[::1]', 'Proxy:8787'])('the Host %s is accepted', async (host) => {
+    const { send } = await proxied(undefined, { allowHosts: ['proxy'] });
+    expect((await send('/', { headers: { host } })).status).toBe(200);
+  });
+
+  test('no request line reaches another origin', async () => {
+    const other = await startLocalServer();
+    const { host } = new URL(other.url);
+    const { url, seen } = await proxied();
+    const lines = [
+      `GET ${other.url}/`,
+      `CONNECT ${host}`,
+      `GET @${host}/`,
+      `GET //${host}/`,
+      `GET /\\${host}/`,
+    ];
+    for (const line of lines) {
+      const socket = connect(new URL(url).port, '127.0.0.1');
+      socket.write(`${line} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n`);
+      await text(socket);
+    }
+    expect([other.seen, seen.map((each) => each.url)]).toEqual([[], [`//${host}/`, `/\\${host}/`]]);
+  });
+
+  test('a body cannot lose its length and become a second request', async () => {
+    const { send, seen } = await proxied();
+    const body = 'GET /second HTTP/1.1\r\nHost: localhost\r\n\r\n';
+    await send('/', {
+      headers: { connection: 'close, content-length', 'content-length': body.length },
+      body,
+    });
+    expect(seen.map((each) => String(each.body))).toEqual([body]);
+  });
+});
