@@ -2,7 +2,7 @@ import { CommanderError } from 'commander';
 import { findPacelineError } from '../http/engine.js';
 import { say, writeErr, writeOut } from './output.js';
 
-/** Those from 69 to 75 are the ones of sysexits.h, and 126 and 127 are the shell's. */
+/** Those from 69 to 75 are the ones of sysexits.h, and those above are the shell's. */
 export const EXIT = {
   failed: 1,
   usage: 2,
@@ -12,6 +12,7 @@ export const EXIT = {
   refused: 75,
   cannotRun: 126,
   notFound: 127,
+  brokenPipe: 141,
 } as const;
 
 /** Ends a command with one line on stderr. */
@@ -27,7 +28,7 @@ export class Failure extends Error {
 /** Writes a result to stdout. A reader that has gone, as `head` does, ends the command quietly. */
 export async function print(text: string): Promise<void> {
   const error = await writeOut(text);
-  if (error?.code === 'EPIPE') throw new Failure('', 141);
+  if (error?.code === 'EPIPE') throw new Failure('', EXIT.brokenPipe);
   if (error) throw new Failure(`Cannot write to stdout: ${error.message}.`, EXIT.inputOutput);
 }
 
@@ -48,7 +49,7 @@ export function exitCodeFor(error: unknown): number {
   }
   const known = findPacelineError(error);
   if (known) {
-    say(known.message);
+    say(known.message.replace(/\bmaxWait\b/, '--max-wait').replace(/\bthe store option\b/, '--store'));
     return EXIT_BY_NAME[known.name];
   }
   void writeErr(`paceline: this is a bug in paceline.\n${error instanceof Error ? error.stack : error}\n`);

@@ -1,11 +1,17 @@
-#!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { exitCodeFor } from './exit.js';
 import { printable, writeErr, writeOut } from './output.js';
 
 /** A command's file gives it its description, options and action. */
-const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {};
+const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {
+  run: () => import('./run.js'),
+  fetch: () => import('./fetch.js'),
+  status: () => import('./status.js'),
+  pause: () => import('./pause.js'),
+  resume: () => import('./resume.js'),
+  reset: () => import('./reset.js'),
+};
 
 const EXAMPLES = `
 Examples:

@@ -1,0 +1,154 @@
+import { isatty } from 'node:tty';
+import type { Command } from 'commander';
+import { engineOf } from '../http/engine.js';
+import { createLimiter } from '../index.js';
+import { EXIT, Failure } from './exit.js';
+import { Batch, FULL_HOSTS } from './fetch/batch.js';
+import { openDisplay } from './fetch/display.js';
+import { Downloader, MEGABYTE } from './fetch/download.js';
+import { parseHeaders } from './fetch/headers.js';
+import { UrlList } from './fetch/list.js';
+import { monitor } from './fetch/monitor.js';
+import { summarise } from './fetch/progress.js';
+import { openResults } from './fetch/results.js';
+import {
+  addQuotaOptions,
+  collect,
+  duration,
+  limiterOptions,
+  priorityOption,
+  type QuotaFlags,
+  wholeNumber,
+} from './options.js';
+import { say } from './output.js';
+import { exitAsKilledBy, onSignals, STOP_SIGNALS } from './signals.js';
+
+interface FetchFlags extends QuotaFlags {
+  out?: string;
+  header?: string[];
+  headerEnv?: string[];
+  keep?: number[];
+  parallel: number;
+  retries: number;
+  timeout?: number;
+  maxBody: number;
+  priority?: number;
+  quiet?: boolean;
+}
+
+const DEFAULT_TIMEOUT_MS = 60_000;
+/** Escaped, a body may double, and its line must fit in a string. */
+const MOST_BODY_MB = 250;
+
+const EXAMPLES = `
+Examples:
+  paceline fetch --name pubmed --limit 3/s --out results.jsonl urls.txt
+  paceline fetch --name crawl --per-key 1/s --out pages.jsonl urls.txt
+  paceline fetch --name s2 --limit 1/s --header-env X-Api-Key=S2_KEY < urls.txt
+
+Each answer is a line of JSON with "url", "status", and "body" or "bodyBase64".
+With --out, the same command again fetches only what the file lacks.
+
+Exit code: 0 if every URL has its answer (a 404 is one), 1 if some failed or a
+line was bad, 75 if stopped for --max-wait, 2 for a usage error.`;
+
+export function define(command: Command): void {
+  command
+    .summary('GET a list of URLs as fast as the quota allows')
+    .description('GET a list of URLs as fast as the quota allows, and carry on where an earlier run stopped.')
+    .argument('[list]', 'a file with one URL a line (default: stdin)');
+  const status = wholeNumber('--keep', 400, 599);
+  addQuotaOptions(command, {
+    perKey: 'a limit that each host has to itself',
+    maxWait: 'stop with exit code 75 when the quota holds up every URL for longer',
+  })
+    .option('-o, --out <file>', 'add the results to this file (default: stdout, which cannot be resumed)')
+    .option('-H, --header <header>', 'such as "Accept: text/csv"', collect)
+    .option('--header-env <header=variable>', 'a header whose value is in the environment', collect)
+    .option(
+      '--keep <statuses>',
+      'save these as answers too, such as 403,500',
+      (text, earlier: number[] = []) => [...earlier, ...text.split(',').map(status)],
+    )
+    .option(
+      '--parallel <n>',
+      `the most URLs in progress for one host; ${FULL_HOSTS} times as many for all hosts`,
+      wholeNumber('--parallel', 1, 1000),
+      32,
+    )
+    .option('--retries <n>', 'the most retries of one URL', wholeNumber('--retries', 0, 100), 3)
+    .option('--timeout <duration>', 'how long a server may stay silent (default: 60s)', duration('--timeout'))
+    .option(
+      '--max-body <megabytes>',
+      'a larger body is a failure',
+      wholeNumber('--max-body', 1, MOST_BODY_MB),
+      50,
+    )
+    .addOption(priorityOption())
+    .option('-q, --quiet', 'report only what goes wrong')
+    .addHelpText('after', EXAMPLES)
+    .action(fetchList);
+}
+
+async function fetchList(path: string | undefined, flags: FetchFlags): Promise<void> {
+  // Everything is checked before the output is touched.
+  const limiter = createLimiter({
+    ...limiterOptions(flags),
+    maxWait: Infinity,
+    maxPause: Infinity,
+    retry: flags.retries,
+  });
+  engineOf(limiter).setLabel('fetch');
+  const downloader = new Downloader(limiter, {
+    ...parseHeaders(flags.header ?? [], flags.headerEnv ?? []),
+    timeoutMs: flags.timeout ?? DEFAULT_TIMEOUT_MS,
+    priority: flags.priority,
+    maxBodyBytes: flags.maxBody * MEGABYTE,
+    keep: flags.keep ?? [],
+  });
+  if (path === undefined && isatty(0)) throw new Failure('Give a file of URLs, or pipe them in.');
+  const list = new UrlList(path ?? '-');
+  const out = flags.out === '-' ? undefined : flags.out;
+  const results = await openResults(out, list.stats);
+
+  const display = await openDisplay({ quiet: flags.quiet === true, resultsOnStdout: out === undefined });
+  const batch = new Batch({
+    list,
+    results,
+    download: (url, signal) => downloader.download(url, signal),
+    report: display.log,
+    parallel: flags.parallel,
+  });
+  const perHost = flags.perKey !== undefined;
+  const stopMonitor = monitor({
+    batch,
+    limiter,
+    downloader,
+    display,
+    perHost,
+    maxWaitMs: flags.maxWait ?? Infinity,
+  });
+  // A second signal finds no listener, and ends the process at once.
+  const stopListening = onSignals(STOP_SIGNALS, (signal) => {
+    stopListening();
+    batch.stop(signal);
+  });
+  const stopped = await batch.run();
+  stopListening();
+  stopMonitor();
+  display.stop();
+  await limiter.close();
+  results.close();
+
+  const { failed, badLines } = batch.tally;
+  const unfinished = stopped !== undefined || failed > 0;
+  const readerLeft = stopped?.reason instanceof Failure && stopped.reason.exitCode === EXIT.brokenPipe;
+  if (!readerLeft && (unfinished || badLines > 0 || !flags.quiet)) {
+    say(
+      summarise(batch) + (unfinished && out !== undefined ? ' The same command again fetches the rest.' : ''),
+    );
+  }
+  if (typeof stopped?.reason === 'string') exitAsKilledBy(stopped.reason as NodeJS.Signals);
+  else if (stopped) throw stopped.reason;
+  else if (failed + badLines > 0) process.exitCode = EXIT.failed;
+}

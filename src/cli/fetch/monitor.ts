@@ -1,0 +1,47 @@
+import type { Limiter } from '../../index.js';
+import { EXIT, Failure } from '../exit.js';
+import { describeWait, findOwnWait, keepLooking } from '../waits.js';
+import type { Batch } from './batch.js';
+import type { Display } from './display.js';
+import type { Downloader } from './download.js';
+import { Progress } from './progress.js';
+
+const LOOK_EVERY_MS = 250;
+/** A pause this long is worth a line at once, and so is a limit that frees no sooner than the next line. */
+const LONG_PAUSE_MS = 1000;
+const LONG_WAIT_MS = 10_000;
+
+interface Watched {
+  batch: Batch;
+  limiter: Limiter;
+  downloader: Downloader;
+  display: Display;
+  perHost: boolean;
+  maxWaitMs: number;
+}
+
+/** Shows a batch's progress, and stops it when the quota holds all of it up. Returns a function that ends this. */
+export function monitor({ batch, limiter, downloader, display, perHost, maxWaitMs }: Watched): () => void {
+  const progress = new Progress(batch);
+  let announced = { reason: '', untilMs: 0 };
+  return keepLooking(LOOK_EVERY_MS, async (stopped) => {
+    const hosts = perHost ? batch.hosts : [];
+    const wait = await findOwnWait(limiter, hosts[0]);
+    if (stopped()) return;
+    const nowMs = performance.now();
+    const waitMs = wait?.waitMs ?? 0;
+
+    const reason = String(wait?.reason);
+    const long = waitMs >= (reason === 'pause' || reason === 'server' ? LONG_PAUSE_MS : LONG_WAIT_MS);
+    const urgent = long && (reason !== announced.reason || nowMs > announced.untilMs);
+    if (urgent) announced = { reason, untilMs: nowMs + waitMs };
+    display.show(progress.read(wait, nowMs), urgent);
+
+    // The limiter's own maxWait would also count a URL's time behind the others of this batch.
+    // One host's wait says nothing of when another host is free.
+    const { idleMs } = downloader;
+    if (wait && idleMs !== undefined && idleMs + (hosts.length > 1 ? 0 : waitMs) > maxWaitMs) {
+      batch.stop(new Failure(`Stopped for --max-wait: ${describeWait(wait)}.`, EXIT.refused));
+    }
+  });
+}

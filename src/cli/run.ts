@@ -1,0 +1,144 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import { createLimiter, engineOf, type JobPermit, type Outcome, show } from '../http/engine.js';
+import { EXIT, Failure } from './exit.js';
+import { addQuotaOptions, collect, limiterOptions, priorityOption, type QuotaFlags } from './options.js';
+import { announceWait } from './run/notice.js';
+import { SignalRelay } from './run/relay.js';
+import { exitAsKilledBy, onSignals, STOP_SIGNALS } from './signals.js';
+
+interface RunFlags extends QuotaFlags {
+  key?: string;
+  cost?: string[];
+  priority?: number;
+}
+
+/** How a command ended: its exit code, or the signal that killed it. */
+type Ending = number | NodeJS.Signals;
+
+const PASSED_SIGNALS: readonly NodeJS.Signals[] = [...STOP_SIGNALS, 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'];
+
+const EXAMPLES = `
+Examples:
+  paceline run --name github --limit 10/min -- curl -s https://api.github.com/zen
+  paceline run --name builds --limit "2 concurrent" -- make test
+  paceline run --name mail --limit 3/h --max-wait 0 -- ./alert.sh
+  paceline run --name llm --limit "30k tokens/min" --cost tokens=900 -- ./ask.py
+
+It counts commands, not the requests that they make, and cannot see a 429:
+"paceline proxy" does both. No shell is used; for one, run: sh -c '...'
+
+Exit code: the command's own (128 + n if signal n killed it), or 75 if the
+limiter refused, 127 if the command was not found, 2 for a usage error.`;
+
+export function define(command: Command): void {
+  command
+    .summary('run a command when the quota allows')
+    .description('Wait for the quota, then run a command.')
+    .usage('--name <name> --limit <limit> [options] -- <command> [args...]')
+    .argument('<command>')
+    .argument('[args...]')
+    .passThroughOptions();
+  addQuotaOptions(command, {
+    perKey: 'a limit that each --key has to itself',
+    maxWait: 'exit with 75 rather than wait longer, such as 30s; 0 never waits',
+  })
+    .option('--key <key>', 'whose --per-key quota to spend, such as a host or an account')
+    .option('--cost <cost>', 'a number of requests, or an amount of a unit, such as tokens=900', collect)
+    .addOption(priorityOption())
+    .addHelpText('after', EXAMPLES)
+    .action(run);
+}
+
+async function run(file: string, args: string[], flags: RunFlags): Promise<void> {
+  if (file === '') throw new Failure('The command is empty. Put it after "--", as in: -- curl -s URL');
+  if ((flags.key === undefined) !== (flags.perKey === undefined)) {
+    throw new Failure('--key and --per-key go together, as in: --per-key 1/s --key example.org');
+  }
+  const draw = { cost: flags.cost && parseCost(flags.cost), key: flags.key };
+  const limiter = createLimiter({ ...limiterOptions(flags), maxPause: Infinity });
+  const engine = engineOf(limiter);
+  engine.setLabel(`run ${basename(firstWord(file))}`);
+  const stopAnnouncing = announceWait(limiter, flags.name, flags.key);
+
+  const waiting = new AbortController();
+  let relay: SignalRelay | undefined;
+  const stopListening = onSignals(PASSED_SIGNALS, (signal) =>
+    relay ? relay.pass(signal) : waiting.abort(signal),
+  );
+
+  async function attempt(permit: JobPermit): Promise<Outcome<Ending>> {
+    stopAnnouncing();
+    let child: ChildProcess;
+    try {
+      waiting.signal.throwIfAborted();
+      child = spawn(file, args, { stdio: 'inherit', env: { ...process.env, ...engine.childEnv() } });
+      await once(child, 'spawn');
+    } catch (error) {
+      permit.cancel();
+      throw waiting.signal.aborted ? error : cannotStart(file, error as NodeJS.ErrnoException);
+    }
+    permit.started('command');
+    relay = new SignalRelay(child);
+    // A signal that may not be sent, as to a child under sudo, is an 'error' event and no reason to stop.
+    const ending = await new Promise<Ending>((resolve) => {
+      child.on('error', () => {}).on('exit', (code, signal) => resolve(signal ?? Number(code)));
+    });
+    permit.release();
+    // An exit code says nothing of the server: curl exits with 0 on a 429.
+    return { answer: { kind: 'rejected' }, next: 'done', result: () => ending };
+  }
+
+  let ending: Ending;
+  try {
+    ending = await engine.execute(
+      { draw: () => draw, attempt },
+      { priority: flags.priority, signal: waiting.signal },
+    );
+  } catch (error) {
+    if (!waiting.signal.aborted) throw error;
+    ending = waiting.signal.reason;
+  } finally {
+    stopAnnouncing();
+    await limiter.close();
+    stopListening();
+  }
+  if (typeof ending === 'number') process.exitCode = ending;
+  else exitAsKilledBy(ending);
+}
+
+function parseCost(texts: string[]): Record<string, number> {
+  const cost = new Map<string, number>();
+  for (const text of texts) {
+    const [, unit = 'requests', amount] =
+      /^(?:([^=]*[^=\s])\s*=\s*)?(\d+(?:\.\d+)?)$/.exec(text.trim()) ?? [];
+    if (amount === undefined) {
+      throw new Failure(
+        `--cost must be a number, or a unit and a number like tokens=900; got ${show(text)}.`,
+      );
+    }
+    if (cost.has(unit)) throw new Failure(`--cost gives ${show(unit)} twice. Give each unit once.`);
+    cost.set(unit, Number(amount));
+  }
+  return Object.fromEntries(cost);
+}
+
+function cannotStart(file: string, error: NodeJS.ErrnoException): Failure {
+  if (error.code !== 'ENOENT') {
+    const why = error.code === 'EACCES' ? 'it is not an executable file' : error.code;
+    return new Failure(`Cannot run ${show(file)}: ${why}.`, EXIT.cannotRun);
+  }
+  const word = firstWord(file);
+  const message =
+    word !== file
+      ? `Command not found: ${show(`${word} …`)}. No shell is used: give each argument by itself, or use sh -c '…'.`
+      : `Command not found: ${show(file)}.`;
+  return new Failure(message, EXIT.notFound);
+}
+
+/** A whole command line, given as one argument by mistake, may hold a key. */
+function firstWord(file: string): string {
+  return file.trim().replace(/\s.*/s, '');
+}

@@ -1,0 +1,46 @@
+import { formatDuration } from '../http/engine.js';
+import type { Limiter, WaiterStatus, WaitReason } from '../index.js';
+
+const CAUSES: Record<WaitReason, (limit: string) => string> = {
+  rate: (limit) => `the limit ${limit} is used up`,
+  concurrency: (limit) => `every slot of ${limit} is held`,
+  pause: () => 'the quota is paused',
+  server: () => 'the server asked for a wait',
+  probe: () => 'another call is testing the server',
+  pace: () => 'the pace was slowed after 429s',
+  line: () => 'others are ahead in line',
+};
+
+/** Why calls wait and, when that is known, for how much longer at least. */
+export function describeWait({ reason, limit, waitMs }: WaiterStatus): string {
+  const cause = CAUSES[reason ?? 'line'](String(limit));
+  return waitMs ? `${cause} (${formatDuration(waitMs)} to go)` : cause;
+}
+
+/** This process's place in line, as the store has it now: in the shared quota, or else in that of `key`. */
+export async function findOwnWait(
+  limiter: Limiter,
+  key: string | undefined,
+): Promise<WaiterStatus | undefined> {
+  // A wait event tells only why a wait began, and a pause may come later.
+  for (const each of new Set([undefined, key])) {
+    // Calls report a store that is down themselves, once they give up on it.
+    const status = await limiter.status({ key: each }).catch(() => undefined);
+    const own = status?.waiters.find((waiter) => waiter.pid === process.pid && waiter.reason !== null);
+    if (own) return own;
+  }
+  return undefined;
+}
+
+/** Calls `look` again and again, never twice at once. Returns a function that stops it. */
+export function keepLooking(everyMs: number, look: (stopped: () => boolean) => Promise<void>): () => void {
+  let timer: NodeJS.Timeout | undefined;
+  const again = () => {
+    timer = setTimeout(() => look(() => !timer).then(() => timer && again()), everyMs);
+  };
+  again();
+  return () => {
+    clearTimeout(timer);
+    timer = undefined;
+  };
+}
