@@ -2,6 +2,7 @@
 import { Cluster, Redis } from 'ioredis';
 import { createClient, createCluster } from 'redis';
 import { expect, onTestFinished } from 'vitest';
+import { createLimiter } from '../../src/index.js';
 import { redisStore } from '../../src/redis.js';
 import { jsonCodec } from '../stores/contract.js';
 import { startRedis } from '../support/redis.js';
@@ -61,4 +62,12 @@ export async function failureOf(attempt) {
   );
   expect(error?.name).toBe('StoreUnavailable');
   return error;
+}
+
+/** A limiter named "api" with a store of its own, on anything that has a `url` or a `client`. */
+export function limiterOn({ url, client }, limits, options) {
+  const store = storeOn({ url, client });
+  const limiter = createLimiter({ name: 'api', limits, store, onEvent: ignore, ...options });
+  onTestFinished(() => limiter.close());
+  return limiter;
 }

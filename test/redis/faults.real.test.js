@@ -73,6 +73,18 @@ describe.each(SERVERS)('%s', (server) => {
     }
   });
 
+  test("time goes on from the last write when the server's clock is set back", async () => {
+    const redis = await serverForTest(server);
+    const cell = cellOn({ url: redis.url });
+    await cell.update(increment);
+    // As if that write was made while the clock was an hour further on.
+    const writtenMs = (await redis.call('HINCRBY', 'paceline:{api}', 'written', 3_600_000_000)) / 1000;
+    await cell.read();
+    await sleep(200);
+    await cell.update((_, { nowMs, slackMs }) => write({ afterMs: nowMs + slackMs - writtenMs }));
+    expect((await cell.read()).record.afterMs).toSatisfy((ms) => ms >= 190 && ms < 5000);
+  });
+
   test.each(Object.keys(WAYS))('hints through %s come back after connections are cut', async (way) => {
     const { redis, relay } = await relayed(server);
     const [mine, theirs] = [cellOn(await WAYS[way](relay.url)), cellOn({ url: redis.url })];
@@ -161,8 +173,8 @@ test('a blocked event loop is not taken for a silent server', async () => {
 });
 
 test.each([
-  ['stood still, as in a sleep', -60_000],
-  ['ran ahead, as when the server is set back', 60_000],
+  ['stood still, as in a sleep', -5000],
+  ['ran ahead, as when the server is set back', 5000],
 ])("no write lands with a wrong time after this machine's clock %s", async (_, stepMs) => {
   const cell = cellOn({ url: (await serverForTest()).url });
   await cell.update(increment);
@@ -173,7 +185,7 @@ test.each([
   } finally {
     now.mockRestore();
   }
-  expect(Math.abs((await cell.read()).record.nowMs - Date.now())).toBeLessThan(5000);
+  expect(Math.abs((await cell.read()).record.nowMs - Date.now())).toBeLessThan(2500);
 });
 
 test('a far client gets its turns beside a near one that writes without a break', async () => {

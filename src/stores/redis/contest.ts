@@ -1,5 +1,3 @@
-import { MAX_CLAIM_MS } from './script.js';
-
 /** A first loss shows only that the copy was old. */
 const FREE_LOSSES = 2;
 const MAX_BACKOFF_MS = 32;
@@ -7,6 +5,7 @@ const MAX_BACKOFF_MS = 32;
 const SLOW_TRIP_MS = 10;
 const CLAIM_AFTER_MS = 150;
 const CLAIM_AFTER_TRIPS = 20;
+const MAX_CLAIM_MS = 500;
 const GIVE_UP_MS = 2000;
 /** A loss counts for no more than this, so that a stall of this process does not use up the time. */
 const MAX_LOSS_MS = 400;

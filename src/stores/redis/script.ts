@@ -4,39 +4,41 @@ import type { Commands } from './link.js';
 
 /** How long a receipt is kept. A refusal that took longer than this may be of a write that had landed. */
 export const RECEIPT_MS = 5000;
-/** A claim that seems to last longer was made before the server's clock was set back. */
-export const MAX_CLAIM_MS = 500;
 
 /**
  * Compare-and-set on a hash of `version` and `text`. It never looks inside the text.
- * Returns the outcome, TIME, and the version and text if the caller does not have them.
+ * Returns the outcome, the time in µs, and the version and text if the caller does not have them.
+ * The time is TIME plus `shift`, which grows when the host's clock is set back past the last write:
+ * otherwise the record's stamps would lie in the future, and be thrown away as stale.
  */
 const SCRIPT = `
 local key, receipt = KEYS[1], KEYS[2]
 local expected, version, text, keep, earliest, latest, channel, aside, claim = unpack(ARGV)
+local held, written, shift, claimant, claimed =
+  unpack(redis.call('HMGET', key, 'version', 'written', 'shift', 'claimant', 'claimed'))
 local time = redis.call('TIME')
-local now = time[1] * 1000 + time[2] / 1000
-local held, claimant, claimed = unpack(redis.call('HMGET', key, 'version', 'claimant', 'claimed'))
-local function differs(outcome)
-  return {outcome or 'differs', time[1], time[2], held or '', redis.call('HGET', key, 'text') or ''}
-end
+local host = time[1] * 1000000 + time[2]
+local now = math.max(host + (shift or 0), tonumber(written) or 0)
+if now > host + (shift or 0) then redis.call('HSET', key, 'shift', now - host) end
+
+local function refuse(outcome) return {outcome, now, held or '', redis.call('HGET', key, 'text') or ''} end
 local same = (held or '') == expected
-if not version then return same and {'ok', time[1], time[2]} or differs() end
-if receipt and redis.call('GET', receipt) == version then return {'ok', time[1], time[2]} end
-if now < tonumber(earliest) or now > tonumber(latest) then return differs() end
-local left = (tonumber(claimed) or 0) - now
-if left > 0 and left <= ${MAX_CLAIM_MS} and claimant ~= version then return differs() end
+if not version then return same and {'ok', now} or refuse('differs') end
+if receipt and redis.call('GET', receipt) == version then return {'ok', now} end
+if now < earliest * 1000 or now > latest * 1000 then return refuse('untimely') end
+if claimant ~= version and now < (tonumber(claimed) or 0) then return refuse('taken') end
 if not same then
-  if not held or claim == '0' then return differs() end
-  redis.call('HSET', key, 'claimant', version, 'claimed', math.floor(now + claim))
-  return differs('claimed')
+  if not held or claim == '0' then return refuse('differs') end
+  redis.call('HSET', key, 'claimant', version, 'claimed', now + claim * 1000)
+  return refuse('claimed')
 end
+
 if aside ~= '' then redis.call('HSET', key, aside, redis.call('HGET', key, 'text') or '') end
-redis.call('HSET', key, 'version', version, 'text', text, 'claimed', 0)
+redis.call('HSET', key, 'version', version, 'text', text, 'written', now, 'claimed', 0)
 redis.call('PEXPIRE', key, keep)
 if receipt then redis.call('SET', receipt, version, 'PX', ${RECEIPT_MS}) end
 if channel ~= '' then redis.pcall('PUBLISH', channel, version) end
-return {'ok', time[1], time[2]}
+return {'ok', now}
 `;
 
 /** The version of a record that does not exist. */
@@ -93,9 +95,9 @@ export async function exchange(
     return commands.eval(SCRIPT, keys, args);
   });
   // A user's client may be set to return buffers.
-  const [outcome, seconds, micros, version = MISSING, text = ''] = (reply as unknown[]).map(String);
+  const [outcome, micros, version = MISSING, text = ''] = (reply as unknown[]).map(String);
   return {
-    timeMs: Number(seconds) * 1000 + Number(micros) / 1000,
+    timeMs: Number(micros) / 1000,
     held: outcome === 'ok' ? undefined : { version, text, claimed: outcome === 'claimed' },
   };
 }
