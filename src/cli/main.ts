@@ -7,6 +7,7 @@ import { printable, writeErr, writeOut } from './output.js';
 const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {
   run: () => import('./run.js'),
   fetch: () => import('./fetch.js'),
+  proxy: () => import('./proxy.js'),
   status: () => import('./status.js'),
   pause: () => import('./pause.js'),
   resume: () => import('./resume.js'),

@@ -2,7 +2,7 @@
 import type { Answer } from '../core/answer.js';
 import { RetryBudgetExhausted } from '../core/errors.js';
 import type { Draw, Engine, Job, JobPermit, Outcome } from '../limiter/job.js';
-import { bodyMatters, type Head, readHead } from './dialects/read.js';
+import { bodyMatters, type Head, loadIetf, readHead } from './dialects/read.js';
 import { Flight } from './flight.js';
 import type { Metering } from './meter.js';
 import { type HttpSettings, valueFor } from './options.js';
@@ -28,13 +28,20 @@ interface Memory {
 }
 const memories = new WeakMap<Engine, Memory>();
 
+function firstUse(engine: Engine): Memory {
+  const memory = { pools: new Pools(), warned: false };
+  memories.set(engine, memory);
+  // A failure is reported to the call that needs it, if one ever does.
+  loadIetf().catch(() => {});
+  return memory;
+}
+
 export async function exchange<T>(
   engine: Engine,
   settings: HttpSettings,
   transport: Transport<T>,
 ): Promise<T> {
-  const memory = memories.get(engine) ?? { pools: new Pools(), warned: false };
-  memories.set(engine, memory);
+  const memory = memories.get(engine) ?? firstUse(engine);
   const { request, signal } = transport;
   const isRetry = Number(request.headers.get('x-stainless-retry-count')) > 0;
   if (isRetry && !memory.warned) {

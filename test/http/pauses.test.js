@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { loadIetf } from '../../src/http/dialects/read.js';
 import { API, inTurn, reply, rig } from './rig.js';
 
 const delayed =
@@ -175,6 +176,7 @@ describe('whatever a server says', () => {
   const headers = fc.dictionary(fc.constantFrom(...NAMES), text, { maxKeys: 25, size: 'max' });
 
   test('nothing throws, retries spin or the wait exceeds an hour', async () => {
+    await loadIetf();
     let longestMs = 0;
     const property = fc.asyncProperty(
       fc.constantFrom(200, 400, 403, 429, 503),
@@ -183,8 +185,6 @@ describe('whatever a server says', () => {
       async (...answer) => {
         const api = rig(() => reply(...answer));
         const call = api.call();
-        // The reader of structured fields is loaded when first needed, which takes real time.
-        await import('../../src/http/dialects/ietf.js');
         while (call.atMs === undefined) await api.clock.advance(1000);
         expect(call.status).toBe(answer[0]);
         expect(api.times().every((atMs, index) => atMs >= index * 250 && index < 4)).toBe(true);

@@ -216,6 +216,16 @@ describe("the proxy's own answers", () => {
     expect(seen.map((each) => each.url)).toEqual(['/last']);
   });
 
+  test('nor do the requests that it sent without waiting for answers', async () => {
+    const { url, limiter } = await proxied();
+    await limiter.pause('1min');
+    const socket = connect(new URL(url).port, '127.0.0.1');
+    socket.write('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n'.repeat(3));
+    await eventually(async () => expect((await limiter.status()).waiting).toBe(3));
+    socket.destroy();
+    await eventually(async () => expect((await limiter.status()).waiting).toBe(0));
+  });
+
   test.each([
     [{ host: 'rebound.test' }, 'host'],
     [{ host: 'localhost.rebound.test:80' }, 'host'],

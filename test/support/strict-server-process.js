@@ -7,6 +7,7 @@ import { machineNowMs } from './strict-server.js';
 
 const settings = { limit: Infinity, windowMs: 1000, delayMs: 0, script: {} };
 const arrivals = [];
+const oneOffs = [];
 const windows = new Map();
 
 function fits(path, atMs) {
@@ -19,9 +20,14 @@ function fits(path, atMs) {
   return true;
 }
 
+function takeOneOff(path) {
+  const index = oneOffs.findIndex((each) => (each.path ?? path) === path);
+  return index < 0 ? undefined : oneOffs.splice(index, 1)[0];
+}
+
 function answer(request, response) {
   const atMs = machineNowMs();
-  const scripted = settings.script[arrivals.length + 1] ?? settings.outage;
+  const scripted = takeOneOff(request.url) ?? settings.script[arrivals.length + 1] ?? settings.outage;
   const refused = !scripted && !fits(request.url, atMs);
   const refusal = { status: 429, headers: settings.retryAfter ? { 'retry-after': settings.retryAfter } : {} };
   const reply = scripted ?? (refused ? refusal : { delayMs: settings.delayMs });
@@ -50,9 +56,7 @@ const commands = {
     return server.address().port;
   },
   configure: (changes) => void Object.assign(settings, changes),
-  answerNext(reply) {
-    settings.script[arrivals.length + 1] = reply;
-  },
+  answerNext: (reply) => void oneOffs.push(reply),
   arrivals: () => arrivals,
 };
 

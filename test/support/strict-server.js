@@ -32,7 +32,7 @@ export async function startStrictServer(settings = {}) {
     url: `${settings.tls ? 'https' : 'http'}://127.0.0.1:${port}`,
     port,
     configure: (changes) => ask('configure', changes),
-    /** Gives `{ status, headers, body, delayMs }` to the next arrival alone. */
+    /** Gives `{ status, headers, body, delayMs }` to the next arrival alone, or with `path` to the next one there. */
     answerNext: (answer) => ask('answerNext', answer),
     /** `{ atMs, method, path, status, refused }` in order. `refused` is set by the window alone. */
     arrivals: () => ask('arrivals'),

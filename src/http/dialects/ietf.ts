@@ -1,4 +1,4 @@
-// The `RateLimit` field of the IETF drafts from 07 on. Loaded when a server first sends one.
+// The `RateLimit` field of the IETF drafts from 07 on.
 import { type List, type Parameters, parseDictionary, parseList } from 'structured-headers';
 import type { BudgetReport } from '../../core/answer.js';
 import { digest } from './values.js';

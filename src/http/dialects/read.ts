@@ -38,6 +38,14 @@ const TELLING_BODIES = new Set([400, 403, 429, 503]);
 
 export const isOverload = (status: number): boolean => OVERLOADED.has(status);
 
+let ietf: Promise<typeof import('./ietf.js')> | undefined;
+
+/** The parser of structured fields is left out of the package's import. The first request fetches it in good time. */
+export function loadIetf(): NonNullable<typeof ietf> {
+  ietf ??= import('./ietf.js');
+  return ietf;
+}
+
 export async function readHead(
   url: URL,
   status: number,
@@ -51,7 +59,7 @@ export async function readHead(
   head.budgets = readPlainBudgets(headers, nowMs);
   const field = headers.get('ratelimit');
   if (field) {
-    const { readIetfBudgets } = await import('./ietf.js');
+    const { readIetfBudgets } = await loadIetf();
     head.budgets.push(...readIetfBudgets(field, headers.get('ratelimit-policy')));
   }
   return head;

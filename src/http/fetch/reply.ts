@@ -112,7 +112,8 @@ export class FetchReply implements Reply<Response> {
   // In a method of its own, so that no closure holds the stream and keeps it from being collected.
   #stream(body: ReadAhead): ReadableStream<Uint8Array> {
     return new ReadableStream({
-      type: 'bytes',
+      // Like fetch's own body, which Safari long had no byte streams for.
+      type: ('ReadableByteStreamController' in globalThis ? 'bytes' : undefined) as 'bytes',
       pull: async (controller) => {
         this.#cancelBackstop?.();
         await body.fill(1);

@@ -24,11 +24,12 @@ export interface Call {
 }
 
 const CARRIED = [
+  'method',
+  'headers',
   'cache',
   'credentials',
   'integrity',
   'keepalive',
-  'mode',
   'redirect',
   'referrerPolicy',
 ] as const;
@@ -49,7 +50,7 @@ export async function readCall(input: FetchInput, given: RequestInit, clock: Clo
   const fromSource = given.body == null && source !== undefined && hasBody(source);
   // An empty stand-in, so that the real body is neither used up nor encoded twice.
   const shape = { ...init, signal: null, body: fromSource || given.body != null ? new Uint8Array() : null };
-  const checked = source ? copyRequest(source, shape) : new Request(input, shape);
+  const checked = new Request(source?.url ?? input, shape);
   const headers = new Headers(checked.headers);
   const body = fromSource ? await keepBodyOf(source, clock) : await keepBody(given.body, headers);
   const replayable = fromSource ? body !== undefined : !isStream(body);
@@ -63,9 +64,7 @@ export async function readCall(input: FetchInput, given: RequestInit, clock: Clo
 function definedOptions(given: RequestInit): RequestInit {
   const entries: [string, unknown][] = [];
   for (const name in given) entries.push([name, given[name as keyof RequestInit]]);
-  return Object.fromEntries(
-    entries.filter(([, value]) => value !== undefined && typeof value !== 'function'),
-  );
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
 function optionsOf(source: Request): RequestInit {

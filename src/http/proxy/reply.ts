@@ -63,8 +63,8 @@ export class ProxyReply implements Reply<void> {
       if (copy && !copy.closed) copy.on('close', () => flight.finish()).end();
       else flight.finish();
     };
-    if (message.closed) return over();
-    message.on('close', over).pipe(client);
+    if (message.closed) over();
+    else message.on('close', over).pipe(client);
     message.on('data', (chunk: Buffer) => {
       copy?.write(chunk);
       if (!message.isPaused()) flight.expect();

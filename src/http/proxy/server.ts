@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { InvalidInput } from '../../core/errors.js';
 import { engineOf } from '../../limiter/job.js';
 import type { Limiter } from '../../limiter/types.js';
@@ -45,9 +45,8 @@ export async function startProxy(limiter: Limiter, options: ProxyOptions): Promi
   );
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
-    const hangUp = new AbortController();
+    const signal = hangUpOf(incoming.socket);
     response.on('close', () => {
-      if (!response.writableFinished) hangUp.abort();
       // Whatever is left of an upload that was answered early.
       incoming.unpipe().resume();
       if (!server.listening) server.closeIdleConnections();
@@ -56,10 +55,10 @@ export async function startProxy(limiter: Limiter, options: ProxyOptions): Promi
     if (!refusal) {
       try {
         const upload = await readUpload(incoming, engine.clock);
-        const transport = new ProxyTransport(upstream, { incoming, response, signal: hangUp.signal }, upload);
+        const transport = new ProxyTransport(upstream, { incoming, response, signal }, upload);
         return await exchange(engine, withDeadline(settings, transport.request.headers), transport);
       } catch (error) {
-        if (hangUp.signal.aborted || response.headersSent) return void response.destroy();
+        if (signal.aborted || response.headersSent) return void response.destroy();
         refusal = refusalFor(error);
       }
     }
@@ -88,6 +87,20 @@ export async function startProxy(limiter: Limiter, options: ProxyOptions): Promi
     },
     cut: () => server.closeAllConnections(),
   };
+}
+
+const hangUps = new WeakMap<Socket, AbortSignal>();
+
+/** Watches the connection, because a pipelined request's response is told nothing when it closes. */
+function hangUpOf(socket: Socket): AbortSignal {
+  let signal = hangUps.get(socket);
+  if (!signal) {
+    const controller = new AbortController();
+    socket.once('close', () => controller.abort());
+    signal = controller.signal;
+    hangUps.set(socket, signal);
+  }
+  return signal;
 }
 
 /** OpenAI's and Anthropic's SDKs say how long they will wait. A longer wait is refused at once, with its reason. */

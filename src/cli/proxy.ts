@@ -1,0 +1,126 @@
+import type { Command } from 'commander';
+import { createLimiter, engineOf, formatDuration, type LimiterEvent, show } from '../http/engine.js';
+import { isHeaderName } from '../http/options.js';
+import { type ProxyOptions, type RunningProxy, startProxy } from '../http/proxy/server.js';
+import { EXIT, Failure, print } from './exit.js';
+import {
+  addQuotaOptions,
+  collect,
+  duration,
+  limiterOptions,
+  priorityOption,
+  type QuotaFlags,
+  wholeNumber,
+} from './options.js';
+import { say } from './output.js';
+import { onSignals } from './signals.js';
+
+interface Flags extends QuotaFlags {
+  to: string;
+  port?: number;
+  listen?: string;
+  allowHost?: string[];
+  timeout?: number;
+  priority?: number;
+  keyHeader?: string;
+  llm?: boolean;
+}
+
+const EXAMPLES = `
+Examples:
+  paceline proxy --name openai --limit 500/min --limit "30k tokens/min" --llm --to https://api.openai.com --port 8787
+  OPENAI_BASE_URL=http://127.0.0.1:8787/v1 python batch.py
+
+It prints its URL once it listens. SIGTERM or Ctrl-C lets the requests that it has finish; a second cuts them.`;
+
+export function define(command: Command): void {
+  command
+    .description('serve one API on a local port, so that a client in any language shares the quota')
+    .requiredOption('--to <url>', 'the API: its origin, with or without a base path');
+  addQuotaOptions(command, {
+    perKey: 'a limit that each value of --key-header has to itself, or else with --llm each model',
+    maxWait: 'answer 429 instead of holding a request for longer than this',
+  })
+    .option('--key-header <name>', 'the request header that picks the --per-key quota, such as authorization')
+    .option('--llm', 'charge the token limits by what OpenAI, Anthropic and Gemini requests use')
+    .option(
+      '--timeout <duration>',
+      'give up an attempt when the API is silent for this long',
+      duration('--timeout'),
+    )
+    .addOption(priorityOption())
+    .option('-p, --port <port>', 'default: any free one', wholeNumber('--port', 0, 65_535))
+    .option('--listen <address>', 'default: 127.0.0.1; anyone who can reach another can spend the quota')
+    .option(
+      '--allow-host <name>',
+      'another name by which clients may address the proxy; repeat it for several',
+      collect,
+    )
+    .addHelpText('after', EXAMPLES)
+    .action(serve);
+}
+
+async function serve(flags: Flags): Promise<void> {
+  const limiter = createLimiter(limiterOptions(flags, report));
+  engineOf(limiter).setLabel('proxy');
+  try {
+    const options = await proxyOptions(flags);
+    // An unusable store should stop the command now, not fail every request later.
+    await limiter.status();
+    const proxy = await startProxy(limiter, options).catch(explainListening);
+    try {
+      await Promise.all([stopRequested(proxy), print(`${proxy.url}\n`)]);
+    } finally {
+      await proxy.drain();
+    }
+  } finally {
+    await limiter.close();
+  }
+}
+
+async function proxyOptions(flags: Flags): Promise<ProxyOptions> {
+  const { to, port, listen, allowHost, timeout, priority, maxWait, keyHeader, perKey } = flags;
+  if (listen?.trim() === '')
+    throw new Failure('--listen is empty. Give an address, or leave it out for 127.0.0.1.');
+  if (keyHeader && !perKey) throw new Failure('--key-header picks a --per-key quota, so give that too.');
+  if (perKey && !keyHeader && !flags.llm)
+    throw new Failure('--per-key needs --key-header, or --llm for a quota per model.');
+  if (keyHeader && !isHeaderName(keyHeader))
+    throw new Failure('--key-header takes a name alone, like x-api-key.');
+  return {
+    ...(flags.llm && (await import('../llm/index.js')).llm()),
+    ...{ to, port, listen, timeout, priority, maxWait },
+    allowHosts: allowHost,
+    key: keyHeader ? ({ headers }) => headers.get(keyHeader) || undefined : undefined,
+    onRefusal: ({ status, message }) => say(`Answered ${status}: ${message}`),
+  };
+}
+
+function explainListening(error: NodeJS.ErrnoException & { address?: string; hostname?: string }): never {
+  if (error.code === 'EADDRINUSE')
+    throw new Failure('That port is in use. Give another --port, or none.', EXIT.failed);
+  if (!error.syscall) throw error;
+  const where = show(error.address ?? error.hostname);
+  throw new Failure(`Cannot listen on ${where} (${error.code}). Check --listen and --port.`, EXIT.failed);
+}
+
+/** Resolves at the first signal. A second one cuts what is left. */
+function stopRequested(proxy: RunningProxy): Promise<void> {
+  return new Promise((resolve) => {
+    let signals = 0;
+    const stop = () => {
+      if (signals++ === 0) {
+        say('Finishing the requests under way. Signal again to cut them.');
+        return resolve();
+      }
+      process.exitCode = EXIT.failed;
+      proxy.cut();
+    };
+    // Not SIGHUP, which under nohup must stay ignored.
+    onSignals(['SIGINT', 'SIGTERM'], stop);
+  });
+}
+
+function report(event: LimiterEvent): void {
+  if (event.type === 'pause') say(`${event.cause}: pausing for ${formatDuration(event.waitMs)}.`);
+}

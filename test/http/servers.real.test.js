@@ -1,0 +1,55 @@
+// Real processes against the limiters that real servers use, with default settings.
+import { once } from 'node:events';
+import express from 'express';
+import { rateLimit } from 'express-rate-limit';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { runFetchers } from '../support/fetchers.js';
+import { startNginx } from '../support/nginx.js';
+import { tempDir } from '../support/temp.js';
+
+const shared = (limits, more) => ({ name: 'api', store: tempDir(), limits, ...more });
+
+describe('nginx at 10r/s', () => {
+  test.each([
+    ['refuses nothing at 10r/s', '10r/s', 8, false],
+    ['does refuse 10/s, which allows bursts', '10/s', 2, true],
+  ])('%s', async (_, limit, calls, refuses) => {
+    const nginx = await startNginx({ rate: '10r/s' });
+    await runFetchers({ url: nginx.url, processes: 3, calls, limiter: shared(limit, { retry: false }) });
+    expect([nginx.statuses().length, nginx.statuses().includes(503)]).toEqual([3 * calls, refuses]);
+  });
+});
+
+describe('express-rate-limit', () => {
+  async function statusesFrom(headerStyle, job) {
+    const app = express().use(rateLimit({ windowMs: 1000, limit: 8, ...headerStyle }), (_, response) =>
+      response.end(),
+    );
+    const server = app.listen(0, '127.0.0.1');
+    onTestFinished(() => server.close().closeAllConnections());
+    await once(server, 'listening');
+    const url = `http://127.0.0.1:${server.address().port}`;
+    return new Set((await runFetchers({ url, processes: 2, calls: 9, ...job })).statuses);
+  }
+  const unlimited = () => ({ limiter: shared([], { retry: false }), firstAlone: true });
+
+  test('refuses nothing at its own limit', async () => {
+    const limiter = shared('8/s', { retry: false });
+    expect(await statusesFrom({ legacyHeaders: false }, { limiter })).toEqual(new Set([200]));
+  });
+
+  test.each([false, 'draft-6', 'draft-7', 'draft-8'])(
+    'refuses nothing with no declared limit, given standardHeaders: %s',
+    async (standardHeaders) => {
+      expect(await statusesFrom({ standardHeaders, legacyHeaders: !standardHeaders }, unlimited())).toEqual(
+        new Set([200]),
+      );
+    },
+  );
+
+  test('does refuse when it sends no headers and none is declared', async () => {
+    expect(
+      await statusesFrom({ legacyHeaders: false }, { ...unlimited(), processes: 1, calls: 9 }),
+    ).toContain(429);
+  });
+});
