@@ -87,18 +87,23 @@ export function parseLine(line: string): { text: string; url: URL } | { problem:
   if (text === '') return undefined;
   if (/[\0\ufffd]/.test(text)) return { problem: 'it is not UTF-8 text; save the list as UTF-8' };
   if (!/^https?:\/\//i.test(text))
-    return { problem: `${showUrl(text)} does not start with http:// or https://` };
+    return { problem: `${showBadUrl(text)} does not start with http:// or https://` };
   // The URL parser would silently join the two parts.
   if (/\t|\shttps?:\/\//i.test(text)) return { problem: 'it has more than one column; give one URL a line' };
   const url = URL.parse(text);
-  if (!url) return { problem: `${showUrl(text)} is not a valid URL` };
+  if (!url) return { problem: `${showBadUrl(text)} is not a valid URL` };
   if (url.username || url.password) {
     return { problem: 'it holds a user name or password, which the output would repeat; use --header-env' };
   }
   return { text, url };
 }
 
-/** A URL, or what was meant for one, without the parts that may hold a secret. */
+/** A URL without its query, which may hold a key. */
 export function showUrl(text: string): string {
-  return show(text.replace(/[?#].*/s, '?…').replace(/^(\w*:?\/\/)?[^/]*@/, '$1…@'));
+  return show(text.replace(/[?#].*/s, '?…'));
+}
+
+/** In text that is no URL, nothing tells where a password before an `@` begins. */
+function showBadUrl(text: string): string {
+  return text.includes('@') ? 'it' : showUrl(text);
 }

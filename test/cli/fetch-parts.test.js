@@ -1,0 +1,136 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { HostQueue } from '../../src/cli/fetch/host-queue.js';
+import { parseLine, UrlList } from '../../src/cli/fetch/list.js';
+import { Progress } from '../../src/cli/fetch/progress.js';
+import { formatResult, isTornResult, urlOfResult } from '../../src/cli/fetch/result.js';
+import { tempDir } from '../support/temp.js';
+
+describe('a list', () => {
+  async function linesOf(bytes) {
+    const path = join(tempDir(), 'urls.txt');
+    writeFileSync(path, bytes);
+    const lines = [];
+    for await (const some of new UrlList(path).lines()) lines.push(...some);
+    return lines;
+  }
+
+  const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
+  test.each([
+    ['LF', 'a\n\né'],
+    ['a byte order mark and CRLF', '\ufeffa\r\n\r\né'],
+    ['CR', 'a\r\ré'],
+    ['UTF-16LE', utf16('a\r\n\r\né')],
+    ['UTF-16BE', utf16('a\r\n\r\né').swap16()],
+  ])('is read with %s', async (_, bytes) => {
+    expect(await linesOf(bytes)).toEqual(['a', '', 'é']);
+  });
+
+  test('keeps its lines when a read ends inside a CRLF or a character', async () => {
+    const first = 'a'.repeat(65_535);
+    expect(await linesOf(`${first}\r\nb`)).toEqual([first, 'b']);
+    expect(await linesOf(`${first}é\nb`)).toEqual([`${first}é`, 'b']);
+  });
+
+  test('does not hold an endless line', async () => {
+    const [long, next] = await linesOf(`http://a/${'a'.repeat(3e6)}\nb`);
+    expect(long.length).toBeLessThan(140_000);
+    expect([parseLine(long).problem, next]).toEqual(['it is longer than 65536 characters', 'b']);
+  });
+
+  test.each([
+    [' \thttp://a/x \u00a0', 'http://a/x'],
+    ['\ufeffhttp://a/x\u200b', 'http://a/x'],
+    ['http://a/x#part  # a note', 'http://a/x#part'],
+    ['"http://a/x,y"', 'http://a/x,y'],
+    ['HTTP://A/café au lait', 'http://a/caf%C3%A9%20au%20lait'],
+    ['http://a/?next=http://b/', 'http://a/?next=http://b/'],
+    ['  # http://a/x', undefined],
+    [' ', undefined],
+  ])('reads the line %j', (line, href) => {
+    const parsed = parseLine(line);
+    expect(parsed?.problem ?? parsed?.url.href).toBe(href);
+  });
+
+  test.each([
+    ['example.org/x?key=s3cret', '"example.org/x?…" does not start with http'],
+    ['file:///data.txt', 'does not start with http'],
+    ['http://a/x\tTitle', 'more than one column'],
+    ['http://a/x http://a/y', 'more than one column'],
+    ['http://me:s3cret@a/x', 'user name or password'],
+    ['http://me:s3cret@a:port/x', 'is not a valid URL'],
+    ['http://me:s3cret/with?marks@a/x', 'is not a valid URL'],
+    ['ftp://me:s3cret@a/x', 'does not start with http'],
+    ['http://a/caf\ufffd', 'save the list as UTF-8'],
+  ])('refuses the line %j, and shows no secret', (line, why) => {
+    const { problem } = parseLine(line);
+    expect(problem).toContain(why);
+    expect(problem).not.toContain('s3cret');
+  });
+});
+
+describe('a result', () => {
+  const format = (body, url = 'http://a/') =>
+    formatResult(url, new Response('', { status: 404 }), Buffer.from(body));
+
+  test.each([
+    ['text', 'é\r\n\t"\u2028', 'body'],
+    ['text with a byte order mark', '\ufeffa', 'body'],
+    ['nothing', '', 'body'],
+    ['Latin-1', [0x63, 0xe9], 'bodyBase64'],
+    ['binary that is valid UTF-8', [0, 1, 2], 'bodyBase64'],
+  ])('gives back the bytes of %s', (_, body, field) => {
+    const result = JSON.parse(format(body));
+    expect(Buffer.from(result[field], field === 'body' ? 'utf8' : 'base64')).toEqual(Buffer.from(body));
+  });
+
+  test('is known as torn wherever it is cut, and as whole only at its end', () => {
+    for (const url of ['http://a/', 'HTTPS://a/é"\\😀']) {
+      const bytes = Buffer.from(format('é "}\n', url).trimEnd());
+      for (let length = 1; length <= bytes.length; length++) {
+        const text = bytes.subarray(0, length).toString();
+        const whole = length === bytes.length;
+        expect([text, isTornResult(text), urlOfResult(text) !== undefined]).toEqual([text, !whole, whole]);
+      }
+    }
+  });
+
+  test.each([
+    'notes',
+    '{"id":1',
+    '{"url":"http://a/","title":"mine',
+    '{"url":"http://a/","status":200}',
+    '{"url":"http://a/","status":200,"contentType":"text/html"}',
+    'null',
+  ])('is not seen in %s', (text) => {
+    expect([isTornResult(text), urlOfResult(text)]).toEqual([false, undefined]);
+  });
+});
+
+test('a free place goes to the host with the fewest URLs in progress', () => {
+  const queue = new HostQueue(3);
+  const entries = ['a1', 'a2', 'a3', 'a4', 'b1', 'b2', 'b3'].map((text) => ({ text, host: text[0] }));
+  for (const entry of entries) queue.add(entry);
+  const take = () => queue.take()?.text;
+  expect([take(), take(), take()]).toEqual(['a1', 'b1', 'a2']);
+  queue.finish(entries[4]);
+  expect([take(), take(), take(), take()]).toEqual(['b2', 'b3', 'a3', undefined]);
+  queue.finish(entries[0]);
+  expect([take(), take(), queue.waiting]).toEqual(['a4', undefined, 0]);
+});
+
+test('progress gives the rate after the first burst, and a time left that allows for a pause', () => {
+  const batch = { tally: { fetched: 40, failed: 0, earlier: 900 }, left: { urls: 60, exact: true } };
+  const progress = new Progress(batch);
+  expect(progress.read(undefined, 0)).toEqual({ share: 0.94, counts: '940 of 1,000', pace: '', wait: '' });
+  Object.assign(batch, { tally: { fetched: 58, failed: 2, earlier: 900 }, left: { urls: 40, exact: true } });
+  expect(progress.read(undefined, 10_000)).toMatchObject({
+    counts: '960 of 1,000, 2 failed',
+    pace: '2/s, 20 s left',
+  });
+  expect(progress.read({ reason: 'server', waitMs: 90_000 }, 10_000)).toMatchObject({
+    pace: '2/s, 90 s left',
+    wait: 'the server asked for a wait (90 s to go)',
+  });
+});

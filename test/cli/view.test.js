@@ -1,0 +1,101 @@
+import { stripVTControlCharacters } from 'node:util';
+import { expect, test } from 'vitest';
+import { renderQuotas } from '../../src/cli/status/view.js';
+import { History } from '../../src/cli/status/watch.js';
+
+const waiter = { pid: 11, label: 'batch.js', calls: 1200, priority: 0, waitedMs: 3000, limits: ['10/s'] };
+const BUSY = {
+  name: 'api',
+  known: true,
+  limits: [
+    { limit: '10/s', unit: 'requests', capacity: 10, used: 10, freeInMs: 250 },
+    { limit: '30000 tokens/min', unit: 'tokens', capacity: 30000, used: 1, freeInMs: 0 },
+    { limit: '100/s', unit: 'requests', capacity: 100, used: 99.9, freeInMs: null },
+  ],
+  disagreements: [['10/s', '100/s']],
+  nextFreeInMs: 250,
+  waiting: 1201,
+  waiters: [
+    {
+      ...waiter,
+      pid: 12,
+      calls: 1,
+      priority: 5,
+      limits: ['100/s'],
+      reason: null,
+      limit: null,
+      waitMs: 0,
+      late: true,
+    },
+    { ...waiter, reason: 'rate', limit: '10/s', waitMs: 250, late: false },
+  ],
+  holders: [{ pid: 13, label: 'run curl', slots: 2, unsent: 1, heldMs: 65_000 }],
+  pause: null,
+  serverBudgets: [{ unit: 'requests', remaining: 40, limit: 5000, resetInMs: 600_000 }],
+  retryBudget: { balance: 5, retries: 0 },
+  pace: { share: 0.5, rates: ['5/s'] },
+  totalCalls: 0,
+};
+const PAUSE = { pid: 14, label: 'agent.py', source: 'server', cause: 'HTTP 429', remainingMs: 42_000 };
+const PLAIN = { columns: Infinity, colour: false };
+
+test('every fact of a busy quota is shown, the reason first', () => {
+  expect(renderQuotas([BUSY], '/state', PLAIN)).toEqual([
+    'api  1,201 calls waiting: the limit 10/s is used up (250 ms to go)',
+    '  10/s              ████████████████████  10 of 10, free in 250 ms',
+    '  30000 tokens/min  █░░░░░░░░░░░░░░░░░░░  1 of 30,000',
+    '  100/s             ███████████████████░  99.9 of 100, free when a call ends',
+    '  waiting           batch.js (pid 12): 1 call for 3 s, priority 5, declares 100/s, missed its turn (stopped or busy)',
+    '                    batch.js (pid 11): 1,200 calls for 3 s, declares 10/s',
+    '  holding           run curl (pid 13): 2 slots and 1 call not yet sent for 65 s',
+    '  conflict          processes declare 10/s and 100/s; each obeys its own',
+    '  server            40 of 5,000 requests left, resets in 10 min',
+    '  pace              slowed to 50% after 429s: 5/s',
+    '  retries           0 left in the budget',
+    '',
+    'State: /state',
+  ]);
+});
+
+test('a pause leads, with its countdown, its cause and who heard it', () => {
+  const lines = renderQuotas([{ ...BUSY, pause: PAUSE }], '/state', PLAIN);
+  expect(lines[0]).toBe('api  paused for 42 s, 1,201 calls waiting');
+  expect(lines).toContain('  paused            HTTP 429, heard by agent.py (pid 14)');
+});
+
+test.each([20, 33, 50, 80])('%i columns lose no word', (columns) => {
+  const render = (look) => renderQuotas([BUSY], '/state', look, new Map([['api', [1, 2]]]));
+  const words = (lines) => lines.join(' ').match(/[\w,/]+/g);
+  const lines = render({ columns, colour: true }).map(stripVTControlCharacters);
+  expect(Math.max(...lines.map((line) => line.length))).toBeLessThanOrEqual(columns);
+  expect(words(lines)).toEqual(words(render(PLAIN)));
+});
+
+test("a record's text cannot steer the terminal", () => {
+  const odd = 'a\x1b]0;title\x07\n\x9b\u202e';
+  const quota = {
+    ...BUSY,
+    name: odd,
+    limits: [{ ...BUSY.limits[0], limit: odd }],
+    pause: { ...PAUSE, label: odd, cause: odd },
+    serverBudgets: [{ ...BUSY.serverBudgets[0], unit: odd }],
+  };
+  const text = renderQuotas([quota], odd, PLAIN).join('');
+  expect(text).not.toMatch(/[\p{Cc}\u202e]/u);
+  expect(text.split('a\\u001b]0;title')).toHaveLength(7);
+});
+
+test('the sparkline is the calls between readings, also when the count starts again', () => {
+  const history = new History();
+  for (const [atMs, totalCalls] of [
+    [0, 500],
+    [1000, 507],
+    [2000, 507],
+    [4000, 509],
+    [5000, 4],
+  ]) {
+    history.add([{ ...BUSY, totalCalls }], atMs);
+  }
+  expect(history.rates.get('api')).toEqual([7, 0, 1, 4]);
+  expect(renderQuotas([BUSY], '', PLAIN, history.rates)[4]).toMatch(/^ {2}calls +·+█▁▂▅ {2}3\/s$/);
+});
