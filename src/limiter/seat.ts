@@ -76,6 +76,8 @@ export class Seat {
   /** How many notes came before those. */
   #notesStored = 0;
   #editedLive = false;
+  /** In memory the record shares `holding` between updates, so news is measured against this copy. */
+  #declared: Holding | undefined;
   #revision = 0;
   /** A record that is gone before this was lost; after it, it may have expired. */
   #expectedUntilMs = -Infinity;
@@ -177,6 +179,7 @@ export class Seat {
     refresh(record, this.id, nowMs);
 
     changed = this.#applyNotes(record, member, reading, startMs) || changed;
+    member.holding = this.#declared ?? member.holding;
     changed = declareHolding(record, member, this.holding) || changed;
     changed = decide(record, member, nowMs) || changed;
     if (this.leaving) remove(record, this.id, nowMs + reading.slackMs);
@@ -276,7 +279,7 @@ export class Seat {
     this.#expectedUntilMs = Math.max(record.owedUntilMs, leaseEndMs);
     this.#notesStored += attempt.notes;
     const stored = this.#notes.splice(0, attempt.notes);
-    if (this.liveNow) member.holding = this.holding;
+    if (this.liveNow) [this.#declared, member.holding] = [member.holding, this.holding];
     committed(attempt);
     for (const note of stored) note.done?.();
     if (warning) this.#context.emit(warning);
