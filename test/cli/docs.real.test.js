@@ -1,0 +1,21 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { cliWorld } from '../support/cli.js';
+import { startLocalServer } from '../support/local-server.js';
+import { ROOT } from '../support/processes.js';
+
+test.each([
+  ['cli.md', 3],
+  ['fetch.md', 9],
+])('the shell examples of %s work, one after another', async (page, requests) => {
+  const server = await startLocalServer();
+  const text = readFileSync(join(ROOT, 'docs', page), 'utf8').replaceAll(
+    'https://api.example.org',
+    server.url,
+  );
+  const script = [...text.matchAll(/^```sh\n(.*?)^```/gms)].map(([, block]) => block).join('');
+  const { code, stderr } = await cliWorld().shell(`set -e\n${script}`, { env: { no_proxy: '*' } }).exited;
+  expect(code, stderr).toBe(0);
+  expect(server.seen).toHaveLength(requests);
+});
