@@ -1,4 +1,5 @@
-import { fileStore } from '../../src/stores/file/index.js';
+import { fileStore, memoryStore } from '../../src/index.js';
+import { ManualClock } from '../../src/testing/index.js';
 import { tempDir } from '../support/temp.js';
 import { storeContract } from './contract.js';
 
@@ -6,3 +7,13 @@ storeContract('files', () => {
   const dir = tempDir();
   return { connect: () => fileStore({ dir }) };
 });
+
+storeContract(
+  'memory',
+  () => {
+    const clock = new ManualClock();
+    const store = memoryStore({ clock });
+    return { connect: () => store, advance: (ms) => clock.advance(ms) };
+  },
+  { inMemory: true },
+);

@@ -135,6 +135,27 @@ test.each([
   expect(given(cell).record).toEqual({ count: 2 });
 });
 
+test('a busy writer misses neither a write by another nor a deleted directory', () => {
+  const { dir, cell } = counted(1);
+  const other = cellIn(dir);
+  const busily = () => {
+    for (let round = 0; round < 5; round++) cell.update(increment);
+  };
+  for (let round = 1; round <= 100; round++) {
+    busily();
+    other.update(increment);
+    busily();
+    other.update(increment);
+    expect(given(cell).record).toEqual({ count: 1 + round * 12 });
+  }
+  for (let round = 0; round < 20; round++) {
+    busily();
+    fs.renameSync(join(dir, 'quota-api'), join(dir, `moved${round}`));
+    cell.update(increment);
+    expect(other.read().record).toEqual({ count: 1 });
+  }
+});
+
 test('a log stays small, and a reader that is far behind decodes one record', () => {
   const { dir, cell } = counted(1);
   const decode = vi.fn(jsonCodec.decode);

@@ -52,7 +52,7 @@ export class FileCell<R> implements Cell<R> {
 
   update(change: Change<R>): void {
     this.#touch();
-    for (let tries = 0; tries < MAX_TRIES; tries++) if (this.#tryUpdate(change)) return;
+    for (let tries = 0; tries < MAX_TRIES; tries++) if (this.#tryUpdate(change, tries === 0)) return;
     throw tooBusy(this.#recordFiles().dir);
   }
 
@@ -80,8 +80,10 @@ export class FileCell<R> implements Cell<R> {
   }
 
   /** False after a lost race. */
-  #tryUpdate(change: Change<R>): boolean {
-    const log = this.#io(() => this.#currentLog());
+  #tryUpdate(change: Change<R>, first: boolean): boolean {
+    // A wrong guess is only a lost race.
+    const guess = first && this.#files?.log?.seemsCurrent() ? this.#files.log : undefined;
+    const log = guess ?? this.#io(() => this.#currentLog());
     const entry = log?.entry;
     const record = entry && !log.truncated ? this.#parsed(entry) : undefined;
     const clock = this.#recordClock();
@@ -94,7 +96,7 @@ export class FileCell<R> implements Cell<R> {
     const write = change(record, reading);
     if (!write) {
       this.#recordId = recordId;
-      return true;
+      return !guess || this.#io(() => guess.sizeOnDisk()) === guess.size;
     }
     const untilMs = Math.min(
       Math.ceil(reading.nowMs + reading.slackMs + write.keepMs),

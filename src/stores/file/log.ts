@@ -1,7 +1,7 @@
 import { StoreUnavailable } from '../../core/errors.js';
 import { IF_PRESENT } from './disk.js';
 import { type Entry, findWinners, formatLine, type Winner } from './line.js';
-import { fs, once } from './node.js';
+import { fs, monotonicMs, once } from './node.js';
 
 const FORMAT = 1;
 const HEADER = /^paceline log (\d+) (\S*)\n/;
@@ -9,6 +9,8 @@ const MAX_HEADER_BYTES = 1100;
 /** A reader that is far behind looks at this much of the end first, and then at ever more. */
 const TAIL_BYTES = 4096;
 const MAX_TAIL_BYTES = TAIL_BYTES * 8 ** 5;
+/** How long a writer that found nothing new expects to stay alone. */
+const ALONE_MS = 1;
 
 const scratch = once(() => Buffer.allocUnsafe(TAIL_BYTES));
 
@@ -31,6 +33,7 @@ export class Log {
   /** The offset after the last newline read. */
   #seen = 0;
   #winner: Winner | undefined;
+  #aloneUntilMs = 0;
 
   constructor(file: string, access: 'read' | 'append') {
     const { O_RDONLY, O_RDWR, O_APPEND, O_NOFOLLOW, O_NOATIME } = fs().constants;
@@ -65,10 +68,16 @@ export class Log {
     return stats?.ino === this.#inode ? stats.size : undefined;
   }
 
+  /** Whether it is worth writing without `refresh`, whose stat is a fifth of an update's cost. */
+  seemsCurrent(): boolean {
+    return monotonicMs() < this.#aloneUntilMs && fs().existsSync(this.file);
+  }
+
   /** Reads what others have appended. False if the file has been deleted, moved or replaced. */
   refresh(): boolean {
     const size = this.sizeOnDisk();
     if (size === undefined) return false;
+    this.#aloneUntilMs = size === this.size ? monotonicMs() + ALONE_MS : 0;
     if (size < this.size) {
       this.truncated = true;
       this.#winner = undefined;

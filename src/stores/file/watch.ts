@@ -35,6 +35,8 @@ export class Watch {
     this.#start();
     return () => {
       this.#hints.delete(own);
+      // On Deno a watcher keeps the process alive, whatever `persistent` says.
+      if (process.versions.deno && this.#hints.size === 0) this.stop();
       if (!this.#watcher || this.#linger) return;
       this.#linger = setTimeout(() => {
         this.#linger = undefined;
