@@ -26,9 +26,19 @@ export function sameAmounts(a: Readonly<Amounts>, b: Readonly<Amounts>): boolean
   return true;
 }
 
+function unitsOf(limits: readonly Limit[]): string[] {
+  return [...new Set(limits.filter(({ kind }) => kind !== 'concurrent').map(({ unit }) => unit))];
+}
+
+/** A call that states no cost is one of every unit, so that "5 messages/s", or a misspelt "requests", binds. */
+export function defaultCost(limits: readonly Limit[]): Readonly<Amounts> {
+  const named = unitsOf(limits).filter((unit) => unit !== REQUESTS);
+  return named.length === 0 ? ONE_REQUEST : Object.fromEntries([REQUESTS, ...named].map((unit) => [unit, 1]));
+}
+
 /** Reads a caller's cost into the units that it states. A unit that no limit names is refused. */
 export function parseCost(value: unknown, limits: readonly Limit[]): Amounts {
-  const units = [...new Set(limits.filter(({ kind }) => kind !== 'concurrent').map(({ unit }) => unit))];
+  const units = unitsOf(limits);
   if (typeof value === 'number') return { [unitOfNumber(value, units)]: checkAmount('cost', value) };
   if (
     typeof value !== 'object' ||

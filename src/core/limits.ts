@@ -114,8 +114,8 @@ function readRate(text: string, refuse: Refuse): Rate {
   }
   const word = match[3] ?? REQUESTS;
   const unit = short ? (ABBREVIATIONS[word] ?? REQUESTS) : normalUnit(word);
-  // A unit becomes an object's key, and "10 concurrent/s" is no rate.
-  if (unit.length > 40 || unit in Object.prototype || unit.includes(CONCURRENT)) {
+  // A unit becomes an object's key, "10 concurrent/s" is no rate, and "1e3/s" has no unit.
+  if (unit.length > 40 || unit in Object.prototype || /concurrent|^e\d/.test(unit)) {
     refuse('has a unit that cannot be used. Write it like "30000 tokens/min" or "4 concurrent"');
   }
   // nginx's own spelling, which spaces requests evenly.

@@ -3,7 +3,7 @@ import { EPSILON } from './cost.js';
 /** Amounts by time, oldest first, flat: `[atMs, amount, atMs, amount, …]`. Flat, because it is stored. */
 export type Log = number[];
 
-export const MAX_ENTRIES = 64;
+export const MAX_ENTRIES = 128;
 
 const at = (log: Readonly<Log>, index: number): number => log[index] as number;
 

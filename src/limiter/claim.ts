@@ -70,6 +70,10 @@ export class Claim implements JobPermit {
     return this.#grant;
   }
 
+  get reserved(): Readonly<Amounts> {
+    return this.#grant.cost;
+  }
+
   get holdsSlot(): boolean {
     return (this.#slot && this.#gate.countsSlots) || (this.earlier?.holdsSlot ?? false);
   }

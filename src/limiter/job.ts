@@ -18,6 +18,8 @@ export interface Draw {
 export interface JobPermit extends Permit {
   /** Whether a concurrency limit counts it, so that it matters when it is released. */
   readonly holdsSlot: boolean;
+  /** What it was charged, by unit. */
+  readonly reserved: Readonly<Record<string, number>>;
   /** The last step that can be seen has happened: a hidden socket was given the call, or a command started. */
   started(what: 'call' | 'command'): void;
   /** The call has certainly arrived, as the head of a response proves. It keeps its slot. */

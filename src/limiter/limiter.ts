@@ -29,8 +29,8 @@ type KeyOption = { key?: string | undefined };
 export function createLimiter(options: LimiterOptions): Limiter {
   const settings = parseSettings(options);
   const quota = new Quota(settings);
-  const manualCall = plainCall(settings, 'manual');
-  const runCall = plainCall(settings, 'run');
+  let manualCall = plainCall(settings, 'manual');
+  let runCall = plainCall(settings, 'run');
 
   function callOf(where: string, base: Call, given: CallOptions | undefined, known: readonly string[]): Call {
     if (given === undefined) return base;
@@ -99,6 +99,8 @@ export function createLimiter(options: LimiterOptions): Limiter {
       const { seat, queue } = quota.shared;
       const replaced = seat.texts.filter((text) => !limits.some((limit) => limit.text === text));
       settings.limits = limits;
+      manualCall = plainCall(settings, 'manual');
+      runCall = plainCall(settings, 'run');
       seat.setLimits(limits);
       seat.generation++;
       queue.refuseEach(({ call }) => call.stated && oversize(call.stated, limits));

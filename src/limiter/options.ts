@@ -1,6 +1,6 @@
 import { DEFAULT_BASE_MS, DEFAULT_CAP_MS } from '../core/backoff.js';
 import type { Clock } from '../core/clock.js';
-import { type Amounts, ONE_REQUEST, oversize, parseCost } from '../core/cost.js';
+import { type Amounts, defaultCost, ONE_REQUEST, oversize, parseCost } from '../core/cost.js';
 import { parseDuration } from '../core/duration.js';
 import { checkCount, checkFunction, checkNumber, checkOptions, InvalidInput, show } from '../core/errors.js';
 import { type Limit, parseLimits } from '../core/limits.js';
@@ -125,7 +125,7 @@ function parseRetry(value: LimiterOptions['retry'] = {}): Settings['retry'] {
 export function plainCall(settings: Settings, use: Call['use']): Call {
   return {
     use,
-    cost: ONE_REQUEST,
+    cost: defaultCost([...settings.limits, ...(settings.perKey ?? [])]),
     stated: undefined,
     key: undefined,
     pool: undefined,
@@ -155,7 +155,11 @@ export function parseCall(
   }
   return {
     ...base,
-    cost: stated || estimate ? { ...ONE_REQUEST, ...estimate, ...stated } : base.cost,
+    cost: stated
+      ? { ...ONE_REQUEST, ...estimate, ...stated }
+      : estimate
+        ? { ...base.cost, ...estimate }
+        : base.cost,
     stated,
     key: parseKey(options.key) ?? base.key,
     priority:
