@@ -1,0 +1,83 @@
+import { expect, test } from 'vitest';
+import { manualWorld, repeated } from '../support/manual.js';
+
+const noop = () => {};
+const refuse = () => Promise.reject(new Error('429'));
+
+test('calls that wait for their key hold none of the overall quota', async () => {
+  const { clock, limiter, submit } = manualWorld();
+  const api = limiter({ limits: '10/s', perKey: '1/s' });
+  const busy = submit(api, 5, { key: 'x' });
+  const others = Array.from({ length: 9 }, (_, i) => submit(api, 1, { key: `host-${i}` }));
+  await clock.advance('10s');
+  expect([busy, others.flat()]).toEqual([[0, 1000, 2000, 3000, 4000], repeated([0, 9])]);
+});
+
+test("a key's calls do not bunch up behind the shared limit", async () => {
+  const { clock, limiter, submit, sleep } = manualWorld();
+  const api = limiter({ limits: '1 concurrent', perKey: '1/200ms' });
+  api.run(() => sleep(3000), { key: 'slow' });
+  const times = submit(api, 4, { key: 'x' });
+  await clock.advance('10s');
+  expect(times).toEqual([3000, 3200, 3400, 3600]);
+});
+
+test('keys are shared between processes, and calls with no key share one', async () => {
+  const { clock, limiter, submit } = manualWorld();
+  const [a, b] = [1, 2].map(() => limiter({ perKey: '1/s' }));
+  const times = [
+    submit(a, 1, { key: 'x' }),
+    submit(b, 1, { key: 'x' }),
+    submit(b, 1, { key: 'X' }),
+    submit(a, 2),
+  ];
+  await clock.advance('5s');
+  expect(times).toEqual([[0], [1000], [0], [0, 1000]]);
+});
+
+test('a pause heard with a key stops that key alone, even a call that was only waiting for the shared limit', async () => {
+  const { clock, limiter, submit, watch, sleep } = manualWorld();
+  const api = limiter({ limits: '1 concurrent', perKey: '10/s', retry: false });
+  watch(api.run(() => sleep(100).then(refuse), { key: 'x', retryIf: () => ({ retryAfter: '60s' }) }));
+  const times = ['x', 'y'].map((key) => submit(api, 1, { key }));
+  await clock.advance('1s');
+  expect((await api.status({ key: 'x' })).pause.remainingMs).toBe(59_100);
+  expect((await api.status()).pause).toBeNull();
+  await clock.advance('2min');
+  expect(times).toEqual([[60_100], [100]]);
+});
+
+test('a call that gives up at the shared limit gives its key permit back', async () => {
+  const api = manualWorld().limiter({ limits: '1/h', perKey: '1/h' });
+  await api.run(noop, { key: 'a' });
+  expect(await api.tryAcquire({ key: 'b' })).toBeUndefined();
+  expect((await api.status({ key: 'b' })).limits).toMatchObject([{ used: 0 }]);
+});
+
+test('100,000 keys use one timer, and are forgotten once they owe nothing', async () => {
+  const { clock, store, limiter } = manualWorld();
+  const api = limiter({ perKey: '1/s', onEvent: undefined });
+  const keys = Array.from({ length: 100_000 }, (_, i) => `key-${i}`);
+  await api.pause('1h', { key: keys[7] });
+  for (const key of keys.slice(8)) await api.run(noop, { key });
+  expect(clock.pending).toBe(1);
+  const held = async () => {
+    const known = await Promise.all(
+      keys.slice(0, 2000).map(async (key) => (await api.status({ key })).known),
+    );
+    return keys.filter((_, i) => known[i]);
+  };
+  expect(await held()).toHaveLength(1993);
+  await clock.advance('5min');
+  expect(await held()).toEqual([keys[7]]);
+  await clock.advance('1h');
+  expect([await store.sweep('api'), clock.pending]).toEqual([undefined, 0]);
+});
+
+test('a key is not forgotten while it owes a long window', async () => {
+  const { clock, limiter } = manualWorld();
+  const api = limiter({ perKey: '1/day' });
+  await api.run(noop, { key: 'x' });
+  await clock.advance('23h');
+  await expect(api.acquire({ key: 'x', maxWait: 0 })).rejects.toMatchObject({ retryAfter: 3_600_000 });
+});

@@ -1,0 +1,152 @@
+import { expect, test } from 'vitest';
+import { StoreUnavailable } from '../../src/index.js';
+import { manualWorld } from '../support/manual.js';
+
+/** An endless source that notes how far it was pulled, and whether it was closed. */
+function counter() {
+  const source = {
+    pulled: 0,
+    closed: false,
+    *[Symbol.iterator]() {
+      try {
+        for (;;) yield source.pulled++;
+      } finally {
+        source.closed = true;
+      }
+    },
+  };
+  return source;
+}
+
+/** Consumes a map in the background. */
+function collect(results) {
+  const seen = { results: [] };
+  (async () => {
+    for await (const result of results) seen.results.push(result);
+    seen.done = true;
+  })().catch((error) => Object.assign(seen, { error }));
+  return seen;
+}
+
+test('yields each result or error as it finishes, so one failure loses nothing', async () => {
+  const { clock, limiter, sleep } = manualWorld();
+  const failure = new Error('bad item');
+  async function* items() {
+    yield* [30, 20, 10];
+  }
+  const work = (ms) => sleep(ms).then(() => (ms === 20 ? Promise.reject(failure) : ms * 2));
+  const seen = collect(limiter({ limits: '10/s' }).map(items(), work));
+  await clock.advance('1s');
+  expect(seen).toEqual({
+    done: true,
+    results: [
+      { ok: true, item: 10, index: 2, value: 20 },
+      { ok: false, item: 20, index: 1, error: failure },
+      { ok: true, item: 30, index: 0, value: 60 },
+    ],
+  });
+});
+
+test('pulls only as fast as the quota allows', async () => {
+  const { clock, limiter } = manualWorld();
+  const source = counter();
+  const seen = collect(limiter({ limits: '5/s' }).map(source, (item) => item));
+  await clock.advance(2500);
+  expect([seen.results.length, source.pulled]).toEqual([15, 16]);
+});
+
+test('pulls no faster than results are taken, and stops with the loop', async () => {
+  const { clock, limiter } = manualWorld();
+  const source = counter();
+  const results = limiter({ limits: [] }).map(source, (item) => item, { concurrency: 10 });
+  await results.next();
+  await clock.advance('1s');
+  expect(source).toMatchObject({ pulled: 10, closed: false });
+  await results.return();
+  await clock.advance(0);
+  expect(source).toMatchObject({ pulled: 10, closed: true });
+});
+
+test('an item that waits for its key holds up no other, and a bad cost fails that item alone', async () => {
+  const { clock, limiter } = manualWorld();
+  const api = limiter({ limits: '100/s', perKey: '1/s' });
+  const options = { key: (item) => item[0], cost: (item) => (item === 'c1' ? -1 : 1) };
+  const seen = collect(api.map(['a1', 'a2', 'a3', 'c1', 'b1'], () => clock.now(), options));
+  await clock.advance('5s');
+  const outcomes = Object.fromEntries(
+    seen.results.map(({ item, value, error }) => [item, error?.name ?? value]),
+  );
+  expect(outcomes).toEqual({ a1: 0, a2: 1000, a3: 2000, b1: 0, c1: 'InvalidInput' });
+});
+
+test('waits out a pause that would fail a single call', async () => {
+  const { clock, limiter } = manualWorld();
+  const work = () => (clock.now() < 14_400_000 ? Promise.reject(new Error('429')) : clock.now());
+  const retryIf = () => ({ retryAfter: 14_400_000 - clock.now() });
+  const seen = collect(limiter({ limits: '1/s' }).map([1, 2], work, { retryIf }));
+  await clock.advance('5h');
+  expect(seen.results.map(({ value }) => value)).toEqual([14_400_000, 14_401_000]);
+});
+
+test('with charge: false, a function that takes its own permits is charged once', async () => {
+  const { clock, limiter } = manualWorld();
+  const api = limiter({ limits: ['2/s', '1 concurrent'] });
+  const source = counter();
+  const seen = collect(api.map(source, () => api.run(() => clock.now()), { charge: false }));
+  await clock.advance(2500);
+  expect(seen.results.map(({ value }) => value)).toEqual([0, 0, 1000, 1000, 2000, 2000]);
+  expect(source.pulled).toBeLessThan(10);
+});
+
+test('an abort accounts for every item that was pulled, and then throws', async () => {
+  const { clock, limiter, sleep } = manualWorld();
+  const controller = new AbortController();
+  const seen = collect(
+    limiter({ limits: '1/s' }).map(counter(), () => sleep(500), { signal: controller.signal }),
+  );
+  await clock.advance(100);
+  controller.abort('enough');
+  await clock.advance('1s');
+  expect(seen).toMatchObject({
+    error: 'enough',
+    results: [
+      { item: 1, error: 'enough' },
+      { item: 0, ok: true },
+    ],
+  });
+});
+
+test('a source that breaks loses none of the items that it gave', async () => {
+  const { clock, limiter, sleep } = manualWorld();
+  function* items() {
+    yield* [1, 2];
+    throw new Error('read error');
+  }
+  const seen = collect(limiter({ limits: '1/s' }).map(items(), () => sleep(10)));
+  await clock.advance('5s');
+  expect(seen).toMatchObject({ error: { message: 'read error' }, results: [{ ok: true }, { ok: true }] });
+});
+
+test('stops pulling when the store is down', async () => {
+  const { clock, limiter } = manualWorld();
+  const down = new StoreUnavailable('The disk is full.');
+  const update = () => {
+    throw down;
+  };
+  const source = counter();
+  const seen = collect(
+    limiter({ limits: '5/s', store: { open: () => ({ update }) } }).map(source, (item) => item),
+  );
+  await clock.advance('1min');
+  expect(seen).toEqual({ error: down, results: [{ ok: false, item: 0, index: 0, error: down }] });
+  expect(source).toMatchObject({ pulled: 1, closed: true });
+});
+
+test('refuses bad arguments at once', () => {
+  const api = manualWorld().limiter({ limits: '1/s' });
+  expect(() => api.map('abc', String)).toThrow(/needs an array, an iterable/);
+  expect(() => api.map([], undefined)).toThrow(/must be a function/);
+  expect(() => api.map([], String, { concurrency: 0 })).toThrow(
+    /concurrency must be a whole number, 1 or more/,
+  );
+});

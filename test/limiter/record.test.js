@@ -1,0 +1,248 @@
+import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { decodeRecord, encodeRecord } from '../../src/core/codec.js';
+import { describe as describeRecord } from '../../src/core/describe.js';
+import { refresh } from '../../src/core/upkeep.js';
+import { StoreUnavailable } from '../../src/index.js';
+import { ManualClock } from '../../src/testing/index.js';
+import { manualWorld, repeated } from '../support/manual.js';
+import { textStore } from '../support/text-store.js';
+
+const noop = () => {};
+const used = async (api) => (await api.status()).limits[0].used;
+
+function setUp() {
+  const clock = new ManualClock();
+  return manualWorld({ clock, store: textStore(clock) });
+}
+
+describe('the stored record', () => {
+  const FORMAT_1 = readFileSync(new URL('./record-format-1.json', import.meta.url), 'utf8');
+
+  test('opens whole in format 1', async () => {
+    const { store, limiter } = setUp();
+    store.text = FORMAT_1;
+    store.offsetMs = 1500;
+    expect(await limiter({ limits: [] }).status()).toMatchObject({
+      limits: [
+        { limit: '5/min', used: 3 },
+        { limit: '10 tokens/s burst 900', used: 285 },
+        { limit: '2 concurrent', used: 1 },
+      ],
+      waiters: [{ calls: 1 }],
+      holders: [{ slots: 1 }],
+      pause: { source: 'server', cause: 'HTTP 429', remainingMs: 1500 },
+      serverBudgets: [{ unit: 'requests', remaining: 7, limit: 50 }],
+      pace: { share: 0.7 },
+    });
+  });
+
+  test("keeps a newer release's fields through an older one's write", async () => {
+    const { clock, store, limiter } = setUp();
+    const api = limiter({ limits: '5/min' });
+    await api.run(noop);
+    await clock.advance(0);
+    store.edit((record) => {
+      record.future = { a: 1 };
+      record.meters[0].future = 2;
+      record.members[0].future = 3;
+    });
+    await api.run(noop);
+    await clock.advance(0);
+    expect(JSON.parse(store.text)).toMatchObject({
+      future: { a: 1 },
+      meters: [{ used: 2, future: 2 }],
+      members: [{ future: 3 }],
+    });
+  });
+
+  test('in a format that is too new is refused by name, and left alone', async () => {
+    const { store, limiter } = setUp();
+    store.text = '{"format":2}';
+    await expect(limiter({ limits: '5/min' }).run(noop)).rejects.toThrow(/format 2.*Upgrade paceline/);
+    expect(store.text).toBe('{"format":2}');
+  });
+
+  test('that is unreadable gives one warning and a pause of 1 s, and then the limit holds', async () => {
+    const { clock, store, events, limiter, submit } = setUp();
+    store.text = FORMAT_1.slice(0, 300);
+    const times = submit(limiter({ limits: '5/10s' }), 6);
+    await clock.advance('20s');
+    expect(times).toEqual(repeated([1000, 5], [11_000, 1]));
+    expect(events.filter(({ type }) => type === 'warning')).toMatchObject([{ code: 'record-unreadable' }]);
+  });
+
+  test.each([
+    [120_000, 0],
+    [365 * 86_400_000, 0],
+    [30_000, 31_000],
+  ])('with a release stamped %d ms ahead makes a call wait %d ms', async (aheadMs, waitMs) => {
+    const { clock, store, limiter, submit } = setUp();
+    store.offsetMs = aheadMs;
+    await limiter({ limits: '1/s' }).run(noop);
+    await clock.advance(0);
+    store.offsetMs = 0;
+    const times = submit(limiter({ limits: '1/s' }), 1);
+    await clock.advance('1min');
+    expect(times).toEqual([waitMs]);
+  });
+
+  test('with any field damaged is either unreadable or safe to use', () => {
+    const paths = (value, path = []) =>
+      typeof value === 'object'
+        ? Object.keys(value).flatMap((key) => [[...path, key], ...paths(value[key], [...path, key])])
+        : [];
+    const junk = fc.oneof(
+      fc.constantFrom(undefined, null, 0, -1, 1e29, -1e29, 0.5, '', 'é', '__proto__', [], {}),
+      fc.jsonValue(),
+    );
+    const outcomes = { read: 0, refused: 0 };
+    const property = fc.property(
+      fc.constantFrom(...paths(JSON.parse(FORMAT_1)).slice(1)),
+      junk,
+      (path, value) => {
+        const damaged = JSON.parse(FORMAT_1);
+        path.slice(0, -1).reduce((parent, key) => parent[key], damaged)[path.at(-1)] = value;
+        const record = decodeRecord(JSON.stringify(damaged));
+        outcomes[record ? 'read' : 'refused']++;
+        if (!record) return;
+        refresh(record, undefined, 1500);
+        expect(describeRecord(record, 1500).nextFreeInMs).not.toBeNaN();
+        expect(encodeRecord(record)).toMatch(/^[ -~]+$/);
+      },
+    );
+    fc.assert(property, { seed: 6, numRuns: 5000 });
+    expect(Math.min(outcomes.read, outcomes.refused)).toBeGreaterThan(500);
+  });
+});
+
+describe('a lost record', () => {
+  test.each(['idle', 'busy'])('is put back in full when the %s process comes back first', async (first) => {
+    const { clock, store, events, limiter, submit } = setUp();
+    const apis = { idle: limiter({ limits: '100/min' }), busy: limiter({ limits: '100/min' }) };
+    submit(apis.idle, 1);
+    await clock.advance(10);
+    submit(apis.busy, 99);
+    await clock.advance(10);
+    store.text = undefined;
+    expect(await apis[first].tryAcquire()).toBeUndefined();
+    expect(await apis[first === 'idle' ? 'busy' : 'idle'].tryAcquire()).toBeUndefined();
+    expect(await used(apis.idle)).toBe(100);
+    expect((await apis.idle.status()).pause).toMatchObject({ source: 'recovery', remainingMs: 1000 });
+    expect(events.filter(({ code }) => code === 'record-lost')).toHaveLength(2);
+  });
+
+  test('is put back when the store returns to an older copy', async () => {
+    const { clock, store, limiter, submit } = setUp();
+    const api = limiter({ limits: '10/min' });
+    submit(api, 2);
+    await clock.advance(10);
+    const older = store.text;
+    submit(api, 5);
+    await clock.advance(10);
+    store.text = older;
+    await api.tryAcquire();
+    expect(await used(api)).toBe(7);
+  });
+
+  test('is not put back after it has expired, or after a reset', async () => {
+    const { clock, store, events, limiter } = setUp();
+    const api = limiter({ limits: '1/min' });
+    await api.run(noop);
+    await clock.advance('2min');
+    store.text = undefined;
+    await api.run(noop, { maxWait: 0 });
+    await clock.advance(0);
+    await limiter({ limits: [] }).reset();
+    await api.run(noop, { maxWait: 0 });
+    expect(events).toEqual([]);
+  });
+});
+
+describe('a store that cannot be reached', () => {
+  test.each(['silent', 'down'])(
+    'and is %s stops calls, which fail after 10 s or at their abort',
+    async (mode) => {
+      const { clock, store, limiter, watch } = setUp();
+      const api = limiter({ limits: '5/s' });
+      const controller = new AbortController();
+      store.mode = mode;
+      const calls = [
+        watch(api.run(noop)),
+        watch(api.run(noop, { signal: controller.signal })),
+        watch(api.pause('1s')),
+      ];
+      await clock.advance('3s');
+      controller.abort('enough');
+      calls.push(watch(api.run(noop)), watch(api.run(noop, { maxWait: '2s' })));
+      await clock.advance('20s');
+      expect(calls.map(({ atMs }) => atMs)).toEqual([10_000, 3000, 10_000, 13_000, 5000]);
+      expect(calls.filter(({ error }) => error instanceof StoreUnavailable)).toHaveLength(4);
+      expect(clock.pending).toBe(0);
+    },
+  );
+
+  test('lets waiting calls go soon after it is back', async () => {
+    const { clock, store, limiter, submit } = setUp();
+    store.mode = 'down';
+    const times = submit(limiter({ limits: '5/s' }), 1);
+    await clock.advance(4100);
+    store.mode = 'up';
+    await clock.advance('1s');
+    expect(times).toEqual([4250]);
+  });
+
+  test('and loses a reply neither grants nor refunds twice', async () => {
+    const { clock, store, limiter } = setUp();
+    const api = limiter({ limits: ['100 tokens/min', '2 concurrent'] });
+    await api.run(noop, { cost: 40 });
+    await clock.advance(0);
+    store.mode = 'lose-reply';
+    const granted = api.acquire({ cost: 50 });
+    await clock.advance('1s');
+    expect((await api.status()).limits.map((limit) => limit.used)).toEqual([90, 1]);
+    store.mode = 'lose-reply';
+    (await granted).settle(20);
+    await clock.advance('1s');
+    expect(await used(api)).toBe(60);
+  });
+});
+
+describe('leases', () => {
+  /** A view of `clock` whose timers stop for good once `frozen` is set. */
+  function freezable(clock) {
+    const view = {
+      now: () => clock.now(),
+      after: (ms, wake) => clock.after(ms, () => view.frozen || wake()),
+    };
+    return view;
+  }
+
+  test('a slot is kept while its holder renews it, and freed 10 s after it last did', async () => {
+    const { clock, limiter, submit } = setUp();
+    const view = freezable(clock);
+    await limiter({ limits: '1 concurrent', clock: view }).acquire();
+    const times = submit(limiter({ limits: '1 concurrent' }), 1);
+    await clock.advance('1min');
+    expect(times).toEqual([]);
+    view.frozen = true;
+    await clock.advance('1min');
+    expect(times[0]).toBeGreaterThanOrEqual(69_000);
+    expect(times[0]).toBeLessThanOrEqual(70_100);
+  });
+
+  test('a process that was frozen past its lease asks again before it sends', async () => {
+    const { clock, limiter } = setUp();
+    const api = limiter({ limits: '2/s' });
+    const other = limiter({ limits: '2/s' });
+    const sent = [];
+    api.run(() => {
+      clock.stall('20s');
+      other.pause('5s');
+    });
+    api.run(() => sent.push(clock.now()));
+    await clock.advance('1min');
+    expect(sent).toEqual([25_000]);
+  });
+});

@@ -1,0 +1,110 @@
+import { expect, test } from 'vitest';
+import { engineOf } from '../../src/limiter/job.js';
+import { manualWorld, repeated } from '../support/manual.js';
+
+/** `call(api, answer, { latencyMs, ...draw })` makes one attempt that gets `answer`, and notes in `sent` when. */
+function setUp() {
+  const world = manualWorld();
+  const sent = [];
+  function call(api, answer, { latencyMs = 10, ...draw } = {}) {
+    async function attempt(permit) {
+      sent.push(world.clock.now());
+      await world.sleep(latencyMs);
+      return { answer: { kind: 'ok', ...answer }, next: 'done', result: () => permit.release() };
+    }
+    return world.watch(engineOf(api).execute({ draw: () => draw, attempt }, {}));
+  }
+  return { ...world, sent, call };
+}
+
+const says = (remaining, resetInMs, more) => ({
+  budgets: [{ id: 'b', unit: 'requests', remaining, resetInMs, ...more }],
+});
+
+test('no more than remains is sent before the reset, by all processes together', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const apis = [1, 2].map(() => limiter({ limits: '100/min' }));
+  call(apis[0], says(2, 19_990, { limit: 50 }));
+  await clock.advance(10);
+  for (let i = 0; i < 5; i++) call(apis[i % 2], {});
+  await clock.advance('1min');
+  expect(sent).toEqual(repeated([0, 1], [10, 2], [20_000, 3]));
+});
+
+test('calls in flight count against what remains, until their answers show that it included them', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, says(3, 20_000), { latencyMs: 500 });
+  call(api, says(2, 20_000));
+  await clock.advance(10);
+  for (let i = 0; i < 3; i++) call(api, {}, { latencyMs: 1000 });
+  await clock.advance('10s');
+  expect(sent).toEqual([0, 0, 10, 500]);
+});
+
+test('a late, older answer that says more remains frees nothing', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, says(9, 19_500), { latencyMs: 500 });
+  call(api, says(0, 19_990));
+  await clock.advance(100);
+  call(api, {});
+  await clock.advance('1min');
+  expect(sent).toEqual([0, 0, 20_000]);
+});
+
+test.each([
+  [5, 5],
+  [undefined, 1],
+])('after a reset with a stated limit of %s, %d of 200 waiting calls go', async (limit, count) => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, says(0, 990, { limit }));
+  await clock.advance(10);
+  for (let i = 0; i < 200; i++) call(api, {}, { latencyMs: 5000 });
+  await clock.advance('5s');
+  expect(sent.slice(1)).toEqual(repeated([1000, count]));
+});
+
+test('where a reset means full again, a call waits only for what it needs', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, says(0, 60_000, { unit: 'tokens', limit: 6000, gradual: true }));
+  await clock.advance(10);
+  call(api, {}, { estimate: { tokens: 500 } });
+  await clock.advance('1min');
+  expect(sent).toEqual([0, 5010]);
+});
+
+test('an empty pool stops only the calls that draw on it, in every process', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  call(
+    limiter({ limits: [] }),
+    { kind: 'throttled', waitMs: 30_000, pool: 'search', ...says(0, 30_000) },
+    { pool: 'search' },
+  );
+  await clock.advance(10);
+  const other = limiter({ limits: [] });
+  call(other, {}, { pool: 'search' });
+  call(other, {}, { pool: 'core' });
+  await clock.advance('1min');
+  expect(sent).toEqual([0, 10, 30_010]);
+});
+
+test('a reset beyond maxPause fails single calls at once, and is recorded as at most an hour', async () => {
+  const { clock, limiter, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, says(0, 1e15));
+  await clock.advance(10);
+  const next = call(api, {});
+  await clock.advance(0);
+  expect(next.error).toMatchObject({ reason: 'server', retryAfter: 3_600_000 });
+});
+
+test('an estimate above the whole limit waits for an empty window, and goes', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: '1000 tokens/s' });
+  for (const tokens of [1, 5000, 1]) call(api, {}, { estimate: { tokens } });
+  await clock.advance('1min');
+  expect(sent).toEqual([0, 1010, 2020]);
+});

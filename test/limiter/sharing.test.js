@@ -1,0 +1,217 @@
+import { describe, expect, test } from 'vitest';
+import { createLimiter, memoryStore } from '../../src/index.js';
+import { ManualClock } from '../../src/testing/index.js';
+import { manualWorld, repeated } from '../support/manual.js';
+
+const noop = () => {};
+
+/** A view of `clock` whose timers fire `lateMs()` late. */
+const lateView = (clock, lateMs) => ({
+  now: () => clock.now(),
+  after: (ms, wake) => clock.after(ms + lateMs(), wake),
+});
+
+test('limiters share a quota by name, in any letter case', async () => {
+  const { limiter } = manualWorld();
+  const granted = async (names) => {
+    const permits = await Promise.all(names.map((name) => limiter({ name, limits: '2/s' }).tryAcquire()));
+    return permits.filter(Boolean).length;
+  };
+  expect(await granted(['GitHub', 'github', 'GITHUB'])).toBe(2);
+  expect(await granted(['a', 'b', 'c'])).toBe(3);
+});
+
+test('a memory store with no clock of its own follows its limiter', async () => {
+  const clock = new ManualClock();
+  const api = createLimiter({ limits: '1/h', store: memoryStore(), clock });
+  await api.run(noop);
+  await clock.advance('1h');
+  expect(await api.tryAcquire()).toBeDefined();
+});
+
+describe('the line', () => {
+  test('a single call waits one turn behind 5,000 queued calls', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    submit(limiter({ limits: '1/100ms' }), 5000);
+    await clock.advance(1050);
+    const times = submit(limiter({ limits: '1/100ms' }), 1);
+    await clock.advance('1s');
+    expect(times).toEqual([1200]);
+  });
+
+  test('busy processes get equal shares, also of room that comes all at once', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    await limiter({ limits: '90/s' }).run(noop, { cost: 90 });
+    const times = [1, 2, 3].map(() => submit(limiter({ limits: '90/s' }), 1000));
+    await clock.advance('3s');
+    expect(times).toEqual(Array(3).fill(repeated([1000, 30], [2000, 30], [3000, 30])));
+  });
+
+  test('64 processes all get their turns, with no gap too short', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const times = Array.from({ length: 64 }, () => submit(limiter({ limits: '1/50ms' }), 3));
+    await clock.advance('10s');
+    expect(times.flat().sort((a, b) => a - b)).toEqual(Array.from({ length: 192 }, (_, i) => i * 50));
+    expect(Math.max(...times.map(([first]) => first))).toBeLessThanOrEqual(64 * 50);
+  });
+
+  test('a higher priority in another process goes first', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const batch = submit(limiter({ limits: '1/s' }), 3);
+    await clock.advance(10);
+    const urgent = submit(limiter({ limits: '1/s' }), 2, { priority: 1 });
+    await clock.advance('10s');
+    expect([batch, urgent]).toEqual([
+      [0, 3000, 4000],
+      [1000, 2000],
+    ]);
+  });
+
+  test('a large cost is not starved by small ones', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const small = limiter({ limits: '10/s' });
+    for (let i = 0; i < 10; i++) {
+      submit(small, 1);
+      await clock.advance(100);
+    }
+    submit(small, 100);
+    const large = submit(limiter({ limits: '10/s' }), 1, { cost: 10 });
+    await clock.advance('20s');
+    expect(large).toEqual([2100]);
+  });
+
+  test('when a call is released 130 ms late, the next waits 130 ms longer and keeps its place', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const [a, b, c] = [1, 2, 3].map(() => limiter({ limits: '1/s' }));
+    submit(a, 1);
+    a.run(() => clock.stall(130));
+    const times = [submit(b, 1), submit(c, 1)];
+    await clock.advance(1130);
+    expect((await c.status()).nextFreeInMs).toBe(1000);
+    await clock.advance('5s');
+    expect(times).toEqual([[2130], [3130]]);
+  });
+
+  test('a process that is late for its turn is passed after 20 ms, and is next once it is back', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const delays = [500];
+    const sleepy = limiter({ limits: '1/s', clock: lateView(clock, () => delays.pop() ?? 0) });
+    await sleepy.run(noop);
+    // Hints would wake it, so it is frozen for those too.
+    const late = submit(sleepy, 1);
+    await clock.advance(1);
+    const others = [1, 2].map(() => submit(limiter({ limits: '1/s' }), 1));
+    await clock.advance('10s');
+    expect([late, ...others]).toEqual([[2020], [1020], [3020]]);
+  });
+
+  test('a process whose timers are always late is not starved', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    submit(limiter({ limits: '1/s' }), 100);
+    const times = submit(limiter({ limits: '1/s', clock: lateView(clock, () => 100) }), 1);
+    await clock.advance('20s');
+    expect(times[0]).toBeLessThan(10_000);
+  });
+});
+
+describe('processes that declare different limits', () => {
+  test('each obey their own over the traffic of both, and the stricter holds up the line', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const [strict, loose] = ['10/min', '100/min'].map((limits) => limiter({ limits }));
+    const first = submit(loose, 12);
+    await clock.advance('1s');
+    const second = submit(strict, 1);
+    await clock.advance('1s');
+    const third = submit(loose, 1);
+    expect(await loose.status()).toMatchObject({
+      disagreements: [['100/min', '10/min']],
+      limits: [{ used: 12 }, { used: 12 }],
+      waiters: [
+        { limits: ['10/min'], reason: 'rate', limit: '10/min', waitMs: 58_000 },
+        { limits: ['100/min'], reason: 'line', limit: '10/min' },
+      ],
+    });
+    await clock.advance('2min');
+    expect([first, second, third]).toEqual([repeated([0, 12]), [60_000], [60_000]]);
+  });
+
+  test("an hourly job's daily limit sees a daemon's calls while the job is gone", async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const job = limiter({ limits: '1000/day' });
+    await job.run(noop);
+    await job.close();
+    submit(limiter({ limits: '10/s' }), 999);
+    await clock.advance('1h');
+    await expect(limiter({ limits: '1000/day' }).acquire({ maxWait: 0 })).rejects.toMatchObject({
+      limit: '1000/day',
+    });
+  });
+
+  test('a limit that nobody declares any more is dropped after its window', async () => {
+    const { clock, limiter } = manualWorld();
+    const [old, current] = ['5/min', '10/s'].map((limits) => limiter({ limits }));
+    const listed = async () => (await current.status()).limits.map(({ limit }) => limit);
+    await old.run(noop);
+    await current.run(noop);
+    await clock.advance('59s');
+    expect(await listed()).toEqual(['5/min', '10/s']);
+    await clock.advance('1s');
+    expect(await listed()).toEqual(['10/s']);
+  });
+});
+
+describe('pause', () => {
+  test('stops every process, also calls that already wait, and is never shortened', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const times = submit(limiter({ limits: '2/s' }), 4);
+    const operator = limiter({ limits: [] });
+    await clock.advance(500);
+    await operator.pause('10min');
+    await operator.pause('1s');
+    expect((await operator.status()).pause).toMatchObject({
+      source: 'user',
+      pid: process.pid,
+      remainingMs: 600_000,
+    });
+    await clock.advance('1h');
+    expect(times).toEqual(repeated([0, 2], [600_500, 2]));
+  });
+
+  test('resume ends it at once, and reset also forgets what was spent', async () => {
+    const { clock, limiter, submit } = manualWorld();
+    const operator = limiter({ limits: [] });
+    await operator.pause('1h');
+    const times = submit(limiter({ limits: '1/day' }), 2);
+    await clock.advance('5s');
+    await operator.resume();
+    await clock.advance('5s');
+    await operator.reset();
+    await clock.advance(0);
+    expect(times).toEqual([5000, 10_000]);
+  });
+});
+
+test('status creates and changes nothing', async () => {
+  const { clock, store, limiter } = manualWorld();
+  const api = limiter({ limits: ['2/s', '1 concurrent'] });
+  expect(await api.status()).toMatchObject({
+    known: false,
+    nextFreeInMs: 0,
+    limits: [{ used: 0 }, { used: 0 }],
+  });
+  expect(await store.names()).toEqual([]);
+
+  await api.acquire();
+  await clock.advance(300);
+  const before = store.open({ name: 'api' }).read().record;
+  expect(await limiter({ limits: [] }).status()).toMatchObject({
+    known: true,
+    nextFreeInMs: null,
+    limits: [
+      { limit: '2/s', used: 1, freeInMs: 0 },
+      { limit: '1 concurrent', used: 1, freeInMs: null },
+    ],
+    holders: [{ pid: process.pid, slots: 1 }],
+  });
+  expect(store.open({ name: 'api' }).read().record).toEqual(before);
+});
