@@ -128,8 +128,11 @@ async function fetchList(path: string | undefined, flags: FetchFlags): Promise<v
     perHost,
     maxWaitMs: flags.maxWait ?? Infinity,
   });
+  // Node undoes nohup, which can still be told by its leaving no stream on the terminal.
+  const detached = ![0, 1, 2].some(isatty);
   // A second signal finds no listener, and ends the process at once.
   const stopListening = onSignals(STOP_SIGNALS, (signal) => {
+    if (signal === 'SIGHUP' && detached) return;
     stopListening();
     batch.stop(signal);
   });

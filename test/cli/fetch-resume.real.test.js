@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { until } from '../support/cli.js';
 import { fetchWorld, numbered } from '../support/fetch-world.js';
+import { sleep } from '../support/processes.js';
 
 test('killed three times, it ends with each URL exactly once and fetches no result again', async () => {
   const { start, run, FETCH, results, urls, server, dir } = await fetchWorld(numbered(3000));
@@ -117,6 +118,14 @@ async function heldRun() {
   await until(() => held);
   return { ...world, first, answer: () => held.end() };
 }
+
+test('with no terminal, as under nohup, a hang-up does not stop it', async () => {
+  const { first, answer, results } = await heldRun();
+  first.kill('SIGHUP');
+  await sleep(200);
+  answer();
+  expect([(await first.exited).code, results().length]).toEqual([0, 1]);
+});
 
 test('a second run on one output is refused, whatever its store', async () => {
   const { run, FETCH, first, answer, results } = await heldRun();

@@ -1,7 +1,7 @@
 import { show } from '../../http/engine.js';
+import { isHeaderName } from '../../http/options.js';
 import { Failure } from '../exit.js';
 
-const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const PUBLIC_HEADER = /^(user-agent|accept(-[a-z]+)?|range)$/;
 const HEADER_VALUE = /^[\t\x20-\x7e]*$/;
 
@@ -36,6 +36,6 @@ export function parseHeaders(
 function split(text: string, mark: string, cure: string): [name: string, rest: string] {
   const at = text.indexOf(mark);
   const name = text.slice(0, at).trim();
-  if (at < 0 || !HEADER_NAME.test(name)) throw new Failure(cure);
+  if (at < 0 || !isHeaderName(name)) throw new Failure(cure);
   return [name, text.slice(at + 1).trim()];
 }
