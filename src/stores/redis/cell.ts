@@ -54,12 +54,10 @@ export class RedisCell<R> implements Cell<R> {
 
   async #update(change: Change<R>): Promise<void> {
     const server = this.#server;
-    // Whether the copy came from the server during this update, and needs no confirming.
-    let fresh = false;
-    for (let trips = 0; trips < 2 && (this.#version === UNKNOWN || this.#isClockVague()); trips++) {
-      await this.#trip();
-      fresh = true;
-    }
+    // Whether the copy came from the server just now, and needs no confirming.
+    let fresh = this.#version === UNKNOWN || this.#isClockVague();
+    if (fresh) await this.#trip();
+    if (fresh && this.#isClockVague()) await this.#trip();
     const version = server.newVersion();
     const contest = new Contest();
     for (;;) {
@@ -89,8 +87,10 @@ export class RedisCell<R> implements Cell<R> {
       }
       const waitMs = contest.lose(server.latencyMs);
       if (contest.hopeless) throw unavailable(server.link.location, 'other clients kept writing first');
-      fresh = waitMs === 0 || held.claimed;
-      if (!fresh) await new Promise((resolve) => setTimeout(resolve, waitMs));
+      fresh = true;
+      if (waitMs === 0 || held.claimed) continue;
+      await new Promise((resolve) => setTimeout(resolve, waitMs));
+      await this.#trip();
     }
   }
 

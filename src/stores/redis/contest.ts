@@ -1,8 +1,8 @@
-/** A first loss shows only that the copy was old. */
-const FREE_LOSSES = 2;
-const MAX_BACKOFF_MS = 32;
-/** Slower trips leave the processors idle anyway: there, a wait would only cost commits. */
-const SLOW_TRIP_MS = 10;
+/** Slow trips leave the processors idle anyway, so they get more tries before the first wait. */
+const TRIP_MS_PER_FREE_LOSS = 2;
+const MAX_FREE_LOSSES = 8;
+const MAX_BACKOFF_MS = 64;
+const CLAIM_AFTER_LOSSES = 2;
 const CLAIM_AFTER_MS = 150;
 const CLAIM_AFTER_TRIPS = 20;
 const MAX_CLAIM_MS = 500;
@@ -14,8 +14,8 @@ const MAX_LOSS_MS = 400;
  * How one update behaves while it loses races.
  *
  * A refusal brings the current record, so the best moment to try again is at once. Backing off only spares
- * the processors, and spoils the copy: so a wait is followed by two tries, of which the first mostly just
- * fetches. Neither lets a far client beat a near one that writes without a break. So an update that has
+ * the processors, and spoils the copy: so a wait is followed by a fetch.
+ * Neither lets a far client beat a near one that writes without a break. So an update that has
  * lost for long claims the next write, for about the round trip that it needs to make it.
  */
 export class Contest {
@@ -28,15 +28,14 @@ export class Contest {
     const nowMs = performance.now();
     this.#spentMs += Math.min(nowMs - this.#lastMs, MAX_LOSS_MS);
     this.#lastMs = nowMs;
-    const excess = ++this.#losses - FREE_LOSSES;
-    if (excess < 0 || excess % 2 === 1 || latencyMs > SLOW_TRIP_MS) return 0;
-    return Math.random() * Math.min(MAX_BACKOFF_MS, Math.max(1, latencyMs) * 2 ** (1 + excess / 2));
+    const excess = ++this.#losses - Math.min(Math.ceil(latencyMs / TRIP_MS_PER_FREE_LOSS), MAX_FREE_LOSSES);
+    return excess <= 0 ? 0 : Math.random() * Math.min(MAX_BACKOFF_MS, Math.max(1, latencyMs) * 2 ** excess);
   }
 
   /** For how long to claim the next write if this try loses; mostly 0. */
   claimMs(latencyMs: number): number {
     const starvedMs = Math.min(Math.max(CLAIM_AFTER_MS, CLAIM_AFTER_TRIPS * latencyMs), GIVE_UP_MS / 3);
-    if (this.#losses < FREE_LOSSES || this.#spentMs < starvedMs) return 0;
+    if (this.#losses < CLAIM_AFTER_LOSSES || this.#spentMs < starvedMs) return 0;
     return Math.min(2 * latencyMs + 20, MAX_CLAIM_MS);
   }
 
