@@ -46,12 +46,17 @@ describe('where the state lives', () => {
     expect(store.location).toBe(want);
   });
 
-  test.each([{ dir: '' }, { dir: 5 }, { dir: null }, { dir: 'a\0b' }, { path: '/tmp' }, '/tmp'])(
-    'the options %j are refused',
-    (options) => {
-      expect(() => fileStore(options)).toThrow(expect.objectContaining({ name: 'InvalidInput' }));
-    },
-  );
+  test.each([
+    { dir: '' },
+    { dir: '~other/state' },
+    { dir: 5 },
+    { dir: null },
+    { dir: 'a\0b' },
+    { path: '/tmp' },
+    '/tmp',
+  ])('the options %j are refused', (options) => {
+    expect(() => fileStore(options)).toThrow(expect.objectContaining({ name: 'InvalidInput' }));
+  });
 
   test('on a network file system each host has a directory of its own', () => {
     const dir = join(tempDir(), 'not', 'yet');

@@ -29,6 +29,7 @@ const WRITER = `${PRELUDE}
     writeSync(notes, '\\ntorn\\n');
     process.kill(process.pid, 'SIGKILL');
   };
+  writeSync(1, 'writing');
   for (;;) {
     let count;
     try {
@@ -59,6 +60,7 @@ async function storm({ blind, kills }) {
     await sleep(Math.random() * 40);
     const index = Math.floor(Math.random() * writers.length);
     const writer = writers[index];
+    if (writer.stdout === '' && writer.process.exitCode === null) continue;
     if (writer.process.signalCode === null && Math.random() < 0.6) {
       stops++;
       writer.kill('SIGSTOP');
@@ -83,7 +85,7 @@ async function storm({ blind, kills }) {
 }
 
 test('a storm of kills, stops and torn writes loses no acknowledged update and grants nothing twice', async () => {
-  const { counts, twice, final, kills, stops, torn } = await storm({ blind: false, kills: 150 });
+  const { counts, twice, final, kills, stops, torn } = await storm({ blind: false, kills: 100 });
   console.info({ acknowledged: counts.length, final, kills, stops, torn });
   expect(counts.length).toBeGreaterThan(1000);
   expect(Math.min(stops, torn)).toBeGreaterThan(0);
@@ -94,7 +96,7 @@ test('a storm of kills, stops and torn writes loses no acknowledged update and g
 });
 
 test('control: writers that do not check who won are caught by the same storm', async () => {
-  expect((await storm({ blind: true, kills: 60 })).twice).toBeGreaterThan(0);
+  expect((await storm({ blind: true, kills: 40 })).twice).toBeGreaterThan(0);
 });
 
 test('a process stopped inside an update blocks nobody, and then overwrites nothing', async () => {

@@ -1,6 +1,6 @@
 import { linuxBootId } from './clock-sources.js';
 import { attempt, FILE_MODE } from './disk.js';
-import { crc32, fs, path, uniqueId } from './node.js';
+import { crc32, fs, once, path, uniqueId } from './node.js';
 
 /** A holder's address, and the name of its socket: an id, a pid, and the space in which that pid is valid. */
 export const ADDRESS = /^[a-z0-9]{1,24}-([1-9]\d{0,9})-([a-z0-9]{1,7})$/;
@@ -9,14 +9,11 @@ export const ADDRESS = /^[a-z0-9]{1,24}-([1-9]\d{0,9})-([a-z0-9]{1,7})$/;
 const MAX_SOCKET_PATH_BYTES = 103;
 const MAX_DEPARTED_BYTES = 64 * 1024;
 
-let pidSpace: string | undefined;
-
-function ownPidSpace(): string {
-  pidSpace ??= crc32(`${linuxBootId()} ${attempt(() => fs().readlinkSync('/proc/self/ns/pid'))}`).toString(
-    36,
-  );
-  return pidSpace;
-}
+const ownPidSpace = once(() => {
+  // A container that cannot tell which namespace it is in must not seem to share another's.
+  const namespace = attempt(() => fs().readlinkSync('/proc/self/ns/pid')) ?? uniqueId();
+  return crc32(process.platform === 'linux' ? `${linuxBootId()} ${namespace}` : 'host').toString(36);
+});
 
 export const newAddress = (): string => `${uniqueId()}-${process.pid}-${ownPidSpace()}`;
 

@@ -22,6 +22,9 @@ export function resolveDirectory(dir: unknown = defaultDirectory()): string {
     throw new InvalidInput(`dir must be a directory's path, such as "~/.quotas"; got ${show(dir)}.`);
   }
   const inHome = dir === '~' || dir.startsWith('~/') || dir.startsWith(`~${path().sep}`);
+  if (!inHome && dir.startsWith('~')) {
+    throw new InvalidInput(`Only your own ~/ is expanded in dir; got ${show(dir)}. Give the full path.`);
+  }
   return path().resolve(inHome ? home() + dir.slice(1) : dir);
 }
 
