@@ -158,6 +158,12 @@ test.each([
     [403, {}, 'Your Request Originates from an Undeclared Automated Tool'],
     STOP,
   ],
+  [
+    'a batch of GraphQL data',
+    [200, JSON_TYPE, [{ data: { type: 'THROTTLED' } }], 'https://a.test/graphql'],
+    OK,
+  ],
+  ['a 403 beside a pace of one', [403, { 'x-rate-limit-limit': '1', 'x-rate-limit-interval': '1s' }], STOP],
   ['a 402', [402], STOP],
   ['a 501', [501], STOP],
   ['a 408', [408], ['failed', undefined, 'yes']],

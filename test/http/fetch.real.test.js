@@ -1,6 +1,7 @@
 // wrapFetch over real sockets. Where it should do as fetch does, plain fetch gives the expected value.
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
+import ky from 'ky';
 import { Agent, interceptors, MockAgent, Request as UndiciRequest, fetch as undiciFetch } from 'undici';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { createLimiter, wrapFetch } from '../../src/index.js';
@@ -101,6 +102,16 @@ describe('broken connections', () => {
     );
     expect(await (await limited()(url, { dispatcher })).text()).toBe('ok');
   });
+});
+
+test.each([
+  [0, 4],
+  [1, 8],
+])('under a client that retries %i times, all %i requests are counted', async (limit, requests) => {
+  const { url, seen } = await startLocalServer((_, response) => response.writeHead(503).end());
+  const api = limited();
+  await expect(ky(url, { fetch: api, retry: { limit, delay: () => 1 } })).rejects.toThrow('503');
+  expect([seen.length, await api.counted()]).toEqual([requests, requests]);
 });
 
 describe('responses', () => {

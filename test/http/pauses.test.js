@@ -33,6 +33,13 @@ describe('pauses', () => {
     expect([...new Set(api.times())]).toEqual([0, 2000, 6000, 14_000, 30_000, 60_000, 90_000]);
   });
 
+  test('a success starts the escalation afresh', async () => {
+    const api = rig(inTurn([429], [429], [200], [429]), { random: () => 0.5 });
+    await api.finish(API, {}, 6000);
+    await api.finish();
+    expect(api.times()).toEqual([0, 2000, 6000, 6000, 8000]);
+  });
+
   test('a 429 stops its own host alone, and later answers do not shorten the pause', async () => {
     const answers = [
       delayed(0, 429, { 'retry-after': '60' }),

@@ -96,6 +96,13 @@ describe('passing bytes', () => {
     await expect(send()).rejects.toMatchObject({ code: 'ECONNRESET' });
   });
 
+  test('a body that ends with its connection is not passed off as whole after a timeout', async () => {
+    const { send } = await proxied((request) => request.socket.write('HTTP/1.1 200 OK\r\n\r\npart'), {
+      timeout: 300,
+    });
+    await expect(send()).rejects.toMatchObject({ code: 'ECONNRESET' });
+  });
+
   test.each([
     ['', (origin) => `${origin}/b?c`, (proxy) => `${proxy}/b?c`],
     ['', () => '/b', () => '/b'],

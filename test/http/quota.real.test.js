@@ -57,6 +57,13 @@ describe('a server with no tolerance', () => {
     },
   );
 
+  test('refuses nothing from two processes at 1/s that will wait only 10 s', async () => {
+    const server = await strictServer({ limit: 1, delayMs: 200 });
+    const limiter = { ...shared('1/s'), maxWait: '10s' };
+    const { statuses } = await runFetchers({ url: server.url, processes: 2, calls: 3, limiter });
+    expect([statuses, countRefused(await server.arrivals())]).toEqual([Array(6).fill(200), 0]);
+  });
+
   test('gets nothing during the pause after one 429, from any process, and no secret is stored', async () => {
     const server = await strictServer({
       limit: 10,

@@ -31,6 +31,9 @@ const FAMILIES: readonly Family[] = [
 /** Shopify's buckets drain in this time, whatever their size: 40 at 2 a second, 400 at 20. */
 const SHOPIFY_DRAIN_MS = 20_000;
 
+/** A budget worked out from a stated pace. Unlike a count of 0, it says nothing of why a request failed. */
+export const PACE_ID = 'pace';
+
 /** Reads the budgets that have a header for each number. */
 export function readPlainBudgets(headers: HeaderSource, nowMs: number): BudgetReport[] {
   const budgets = FAMILIES.map((family) => readFamily(family, headers, nowMs));
@@ -73,6 +76,6 @@ function readCrossref(headers: HeaderSource, nowMs: number): BudgetReport | unde
   const resetInMs = readWaitMs(headers.get('x-rate-limit-interval'), nowMs);
   const limit = resetInMs && Math.floor(readAmount(headers.get('x-rate-limit-limit')) ?? 0);
   return resetInMs && limit
-    ? { id: 'pace', unit: 'requests', remaining: limit - 1, resetInMs, limit }
+    ? { id: PACE_ID, unit: 'requests', remaining: limit - 1, resetInMs, limit }
     : undefined;
 }

@@ -45,7 +45,12 @@ export function readErrorBody(text: string, nowMs: number): ErrorBody {
       messages.flatMap((message) => WAIT_IN_WORDS.exec(message)?.[1] ?? []),
       nowMs,
     );
-  return { codes: texts(CODE_KEYS), messages, waitMs, hasData: isObject(json) && isObject(json.data) };
+  return {
+    codes: texts(CODE_KEYS),
+    messages,
+    waitMs,
+    hasData: [json].flat().some((each) => isObject(each) && isObject(each.data)),
+  };
 }
 
 function longestWaitMs(texts: readonly string[], nowMs: number): number | undefined {

@@ -1,5 +1,5 @@
 import type { BudgetReport } from '../../core/answer.js';
-import { readPlainBudgets } from './budgets.js';
+import { PACE_ID, readPlainBudgets } from './budgets.js';
 import { readErrorBody } from './error-body.js';
 import { findSign } from './signs.js';
 import { type HeaderSource, largest, readAmount, readMillis, readWaitMs, serverNowMs } from './values.js';
@@ -83,7 +83,7 @@ export function readResponse(head: Head, bodyText = ''): Reading {
     ? undefined
     : findSign(status, head.url.hostname, { codes, messages: body?.messages ?? [] });
 
-  const empty = head.budgets.filter((budget) => budget.remaining === 0);
+  const empty = head.budgets.filter(({ id, remaining }) => remaining === 0 && id !== PACE_ID);
   const askedMs = status >= 400 || sign ? readRetryAfter(headers, nowMs) : undefined;
   const refused =
     status === 429 ||

@@ -16,6 +16,12 @@ export class Held {
     return this.#chunks[0] as Buffer;
   }
 
+  /** Gives up what it holds, with no copy made, to a stream that goes on from there. */
+  take(): Buffer[] {
+    this.#length = 0;
+    return this.#chunks.splice(0);
+  }
+
   /** Reads until it holds more than `maxBytes`, `maxMs` have passed, or the body has ended or broken. */
   fill(maxBytes: number, maxMs: number, clock: Clock): Promise<void> {
     const message = this.#message;

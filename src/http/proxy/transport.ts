@@ -17,8 +17,8 @@ export interface Visit {
 
 /** What was read of a request's body before its first attempt. */
 interface Upload {
-  start: Buffer;
-  /** `start` is all of it, so it can be sent again. */
+  held: Held;
+  /** `held` is all of it, so it can be sent again. */
   whole: boolean;
   /** The header that frames it, worked out here so that no client can make it disagree with the bytes. */
   framing: string[];
@@ -29,7 +29,7 @@ export async function readUpload(incoming: IncomingMessage, clock: Clock): Promi
   const held = new Held(incoming);
   if (length === undefined && !chunked) {
     const framing = /^(POST|PUT|PATCH)$/.test(incoming.method ?? '') ? ['Content-Length', '0'] : [];
-    return { start: held.bytes, whole: true, framing };
+    return { held, whole: true, framing };
   }
   if (chunked) await held.fill(MAX_KEPT_BYTES, MAX_KEPT_MS, clock);
   else if (Number(length) <= MAX_KEPT_BYTES) await held.fill(MAX_KEPT_BYTES, Infinity, clock);
@@ -37,7 +37,7 @@ export async function readUpload(incoming: IncomingMessage, clock: Clock): Promi
   const knownLength = whole ? String(held.bytes.length) : length;
   const framing =
     knownLength === undefined ? ['Transfer-Encoding', 'chunked'] : ['Content-Length', knownLength];
-  return { start: held.bytes, whole, framing };
+  return { held, whole, framing };
 }
 
 /** Sends a client's request upstream with node:http, which unlike fetch leaves compressed bodies alone. */
@@ -54,7 +54,7 @@ export class ProxyTransport implements Transport<void> {
   ) {
     const { method = 'GET', url = '/' } = visit.incoming;
     const pairs = endToEnd(visit.incoming, ['host', 'expect', 'content-length']);
-    const body = upload.whole && upload.start.length > 0 ? upload.start : undefined;
+    const body = upload.whole && upload.held.bytes.length > 0 ? upload.held.bytes : undefined;
     this.request = { method, url: upstream.urlOf(url), headers: new Headers(pairs), body };
     this.replayable = upload.whole;
     this.signal = visit.signal;
@@ -94,11 +94,13 @@ export class ProxyTransport implements Transport<void> {
     });
     const sent = () => flight.stage === 'writing' && flight.permit.sent();
     if (this.upload.whole) {
-      outgoing.end(this.upload.start, sent);
+      outgoing.end(this.upload.held.bytes, sent);
       return;
     }
     const { incoming, response } = this.visit;
-    outgoing.write(this.upload.start, sent);
+    // The empty write sends the head by itself.
+    outgoing.write('', sent);
+    for (const chunk of this.upload.held.take()) outgoing.write(chunk);
     // An upload that is moving is no silence.
     incoming.on('data', () => flight.expect()).pipe(outgoing);
     // The server may answer without waiting for the rest.
