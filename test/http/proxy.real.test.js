@@ -96,11 +96,29 @@ describe('passing bytes', () => {
     await expect(send()).rejects.toMatchObject({ code: 'ECONNRESET' });
   });
 
-  test('a body that ends with its connection is not passed off as whole after a timeout', async () => {
-    const { send } = await proxied((request) => request.socket.write('HTTP/1.1 200 OK\r\n\r\npart'), {
-      timeout: 300,
+  test.each([
+    ['a timeout', () => {}],
+    ['a reset', (socket) => socket.resetAndDestroy()],
+  ])('a body that ends with its connection is not passed off as whole after %s', async (_, cut) => {
+    let socket;
+    const answer = (request) => {
+      socket = request.socket;
+      socket.write('HTTP/1.1 200 OK\r\n\r\npart');
+    };
+    const { open } = await proxied(answer, { timeout: 1000 });
+    const [response] = await once(open().end(), 'response');
+    cut(socket);
+    await expect(buffer(response)).rejects.toMatchObject({ code: 'ECONNRESET' });
+  });
+
+  test('a client that hangs up on a body that it has not read frees the slot', async () => {
+    const { open, send } = await proxied((_, response) => response.end(Buffer.alloc(2 ** 23)), {
+      limiter: { limits: '1 concurrent' },
     });
-    await expect(send()).rejects.toMatchObject({ code: 'ECONNRESET' });
+    const [response] = await once(open().end(), 'response');
+    await sleep(100);
+    response.destroy();
+    expect((await send()).body).toHaveLength(2 ** 23);
   });
 
   test.each([

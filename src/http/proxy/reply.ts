@@ -22,8 +22,6 @@ export class ProxyReply implements Reply<void> {
     this.#pairs = endToEnd(message, []);
     this.headers = new Headers(this.#pairs);
     this.#held = new Held(message);
-    // Destroying only the request would drain this, and could end it as if it were whole.
-    flight.signal?.addEventListener('abort', () => message.destroy());
   }
 
   async peek(maxBytes: number, maxMs: number): Promise<Uint8Array> {

@@ -68,8 +68,17 @@ export class ProxyTransport implements Transport<void> {
     flight.stage = 'connecting';
     return new Promise<IncomingMessage>((resolve, reject) => {
       const outgoing = this.upstream.request(this.request.method, incoming.url ?? '/', this.#headers);
-      flight.signal?.addEventListener('abort', () => outgoing.destroy(flight.signal?.reason));
-      outgoing.on('error', reject).on('response', resolve);
+      let answer: IncomingMessage | undefined;
+      // The response is broken by hand: node:http would end one that has no length as if it were whole.
+      flight.signal?.addEventListener('abort', () => (answer ?? outgoing).destroy(new Error('Cut short.')));
+      outgoing.on('error', (error) => {
+        if (answer && !answer.complete) answer.destroy(error);
+        reject(flight.signal?.reason ?? error);
+      });
+      outgoing.on('response', (message) => {
+        answer = message;
+        resolve(message);
+      });
       // An upgrade that nobody asked for would raise neither of those.
       outgoing.on('upgrade', (_, socket) => {
         socket.destroy();
