@@ -1,3 +1,4 @@
+import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { createLimiter, engineOf, formatDuration, type LimiterEvent, show } from '../http/engine.js';
 import { isHeaderName } from '../http/options.js';
@@ -13,7 +14,7 @@ import {
   wholeNumber,
 } from './options.js';
 import { say } from './output.js';
-import { onSignals } from './signals.js';
+import { onSignals, STOP_SIGNALS } from './signals.js';
 
 interface Flags extends QuotaFlags {
   to: string;
@@ -108,16 +109,17 @@ function explainListening(error: NodeJS.ErrnoException & { address?: string; hos
 function stopRequested(proxy: RunningProxy): Promise<void> {
   return new Promise((resolve) => {
     let signals = 0;
-    const stop = () => {
+    // Node forgets that nohup ignores a hang-up, but a program with no terminal has none to lose.
+    const detached = ![0, 1, 2].some(isatty);
+    onSignals(STOP_SIGNALS, (signal) => {
+      if (signal === 'SIGHUP' && detached) return;
       if (signals++ === 0) {
         say('Finishing the requests under way. Signal again to cut them.');
         return resolve();
       }
       process.exitCode = EXIT.failed;
       proxy.cut();
-    };
-    // Not SIGHUP, which under nohup must stay ignored.
-    onSignals(['SIGINT', 'SIGTERM'], stop);
+    });
   });
 }
 

@@ -60,6 +60,8 @@ describe('SIGTERM', () => {
     const { proxy, status } = quota('1 concurrent');
     const child = proxy(['--to', upstream.url]);
     const url = await child.line();
+    // With no terminal, as under nohup, this changes nothing.
+    child.kill('SIGHUP');
     const call = () =>
       fetch(url).then(
         ({ status }) => status,
