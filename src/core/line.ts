@@ -68,7 +68,9 @@ export function stand(
 function turnsBefore(other: Place, own: Place, nowMs: number): number {
   if (other === own || other.priority < own.priority || isLate(other, nowMs)) return 0;
   if (other.priority > own.priority) return other.run;
-  return Math.max(0, Math.min(other.run, own.round - other.round + (other.ticket < own.ticket ? 1 : 0)));
+  if (other.round === own.round) return other.ticket < own.ticket ? 1 : 0;
+  // Each turn brings a new ticket, so one that catches up with this round comes last in it.
+  return Math.max(0, Math.min(other.run, own.round - other.round));
 }
 
 /** A member's next call, with those before it. Their limits must hold too, or it would take their room. */
