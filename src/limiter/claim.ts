@@ -228,22 +228,19 @@ export class Claim implements JobPermit {
     this.#settled = true;
     const { seat } = this.#gate;
     const reserved = this.#cost;
+    this.#cost = { ...reserved, ...usage };
     if (this.#phase === 'unsent') {
-      this.#cost = { ...reserved, ...usage };
       addAmounts(seat.holding.unsent, reserved, -1);
       addAmounts(seat.holding.unsent, this.#cost, 1);
       return;
     }
-    const kept: Amounts = { ...reserved };
     const refund: Amounts = {};
     const extra: Amounts = {};
     for (const [unit, used] of Object.entries(usage)) {
       const held = reserved[unit] ?? 0;
-      kept[unit] = Math.min(held, used);
       refund[unit] = Math.max(0, held - used);
       extra[unit] = Math.max(0, used - held);
     }
-    this.#cost = kept;
     if (isNothing(refund) && isNothing(extra)) return;
     const counted = this.#counted;
     seat.tell((record, stampMs, nowMs) => {
