@@ -6,6 +6,7 @@ import { addShare, countsSlots, holdsAnything, RENEW_MS, remove } from '../core/
 import { spanMs } from '../core/meter.js';
 import type { Member, QuotaRecord } from '../core/record.js';
 import { advance } from '../core/upkeep.js';
+import { onAbort } from './abort.js';
 import { newAlarm } from './alarms.js';
 import { Claim } from './claim.js';
 import type { Call, Context } from './context.js';
@@ -106,16 +107,23 @@ export class Gate {
     });
   }
 
-  /** Runs `edit` inside an update, and resolves to its result once that is stored. */
-  ask<T>(edit: (record: QuotaRecord, stampMs: number, nowMs: number) => T, quiet = false): Promise<T> {
-    return new Promise((resolve, fail) => {
+  /** Runs `edit` inside an update, and resolves to its result once that is stored, or fails as `call` would. */
+  ask<T>(
+    edit: (record: QuotaRecord, stampMs: number, nowMs: number) => T,
+    { signal, maxWaitMs = Infinity }: Partial<Call> = {},
+    quiet = false,
+  ): Promise<T> {
+    let stopWatching: (() => void) | undefined;
+    return new Promise<T>((resolve, fail) => {
+      if (signal?.aborted) throw signal.reason;
+      stopWatching = signal && onAbort(signal, () => fail(signal.reason));
       let result: T;
       const keepResult: Edit = (...given) => {
         result = edit(...given);
       };
-      this.seat.post({ edit: keepResult, quiet, done: () => resolve(result), fail });
+      this.seat.post({ edit: keepResult, quiet, maxWaitMs, done: () => resolve(result), fail });
       this.pump();
-    });
+    }).finally(stopWatching);
   }
 
   /** Has what happened to a permit stored soon. While that can delay nobody, it rides with the next grant. */
@@ -338,7 +346,7 @@ export class Gate {
     this.#outage.error = error;
     if (!(error instanceof StoreUnavailable && error.transient)) {
       this.queue.refuseEach(() => error);
-      this.seat.failAwaited(error, Infinity);
+      this.seat.failAwaited(() => error);
     }
     this.#listen(false);
     this.#endure();

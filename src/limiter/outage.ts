@@ -29,15 +29,13 @@ export class Outage {
     const nowMs = this.#context.clock.now();
     if (nowMs >= this.#scanAtMs) {
       this.#scanAtMs = nowMs + RETRY_MS;
-      queue.refuseEach((waiter) => {
-        const fromMs = Math.max(this.#sinceMs, waiter.sinceMs);
-        const untilMs = Math.min(
-          fromMs + PATIENCE_MS,
-          Math.max(fromMs + LEAST_PATIENCE_MS, deadlineOf(waiter)),
-        );
+      const errorFor = (sinceMs: number, deadlineMs: number): StoreUnavailable | false => {
+        const fromMs = Math.max(this.#sinceMs, sinceMs);
+        const untilMs = Math.min(fromMs + PATIENCE_MS, Math.max(fromMs + LEAST_PATIENCE_MS, deadlineMs));
         return nowMs >= untilMs && this.#refusal();
-      });
-      if (nowMs >= this.#sinceMs + PATIENCE_MS) seat.failAwaited(this.#refusal(), nowMs - PATIENCE_MS);
+      };
+      queue.refuseEach((waiter) => errorFor(waiter.sinceMs, deadlineOf(waiter)));
+      seat.failAwaited(errorFor);
     }
     const needed = queue.size > 0 || seat.isAwaited || holdsAnything(seat.holding);
     if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return Infinity;

@@ -120,7 +120,7 @@ export class Quota implements Context {
             await this.alarms.sleepUntil(claim.usableLocalMs, call.signal);
         }
         const last = claims.at(-1) as Claim;
-        const good = claims.length === 1 || (await allStillGood(claims.slice(0, -1)));
+        const good = claims.length === 1 || (await allStillGood(claims.slice(0, -1), left(again)));
         if (call.signal?.aborted) throw call.signal.reason;
         if (good && last.isUsable && !this.#skippedPool(call, claims)) return last;
         last.cancel();
@@ -137,7 +137,7 @@ export class Quota implements Context {
     if (this.closed) void this.#letGo(gate);
     else if (gate.key !== undefined) {
       // Elsewhere the gate is kept while its copy could put a lost record back.
-      if (this.store.inMemory) this.#drop(gate);
+      if (this.store.inMemory || this.#gates.get(gate.key) !== gate) this.#drop(gate);
       this.#sweepAt(gate.seat.usefulUntilMs);
     }
   }
@@ -234,9 +234,9 @@ export function keyRecord(key: string): string {
 }
 
 /** A pause may have been heard, or the permit may have lapsed, while the call waited at a later gate. */
-async function allStillGood(claims: readonly Claim[]): Promise<boolean> {
+async function allStillGood(claims: readonly Claim[], call: Call): Promise<boolean> {
   const looks = claims.map(({ gate, grant }) =>
-    gate.ask((record, _, nowMs) => isStillGood(record, grant.incident, nowMs), true),
+    gate.ask((record, _, nowMs) => isStillGood(record, grant.incident, nowMs), call, true),
   );
   return (await Promise.all(looks)).every(Boolean) && claims.every(({ isCurrent }) => isCurrent);
 }

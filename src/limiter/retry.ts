@@ -22,7 +22,7 @@ export async function execute<T>(quota: Quota, job: Job<T>, call: Call): Promise
   let last: Outcome<T> | undefined;
 
   quota.check(call);
-  if (call.isRetry) await payForRetry(quota);
+  if (call.isRetry) await payForRetry(quota, call);
   for (;;) {
     const startMs = clock.now();
     const isRetry = last?.next === 'retry';
@@ -83,13 +83,13 @@ async function waitToRetry(
   quota.check(call);
   const wakeMs = quota.clock.now() + sleepMs;
   // A healthy server that says "later" is no outage, and the pause already bounds these retries.
-  if (answer.kind !== 'throttled') await payForRetry(quota);
+  if (answer.kind !== 'throttled') await payForRetry(quota, call);
   quota.emit({ type: 'retry', attempt, delayMs: Math.ceil(delayMs), cause: answer.cause ?? 'retryIf' });
   await quota.alarms.sleepUntil(wakeMs, call.signal, quota.closing);
 }
 
-async function payForRetry({ shared }: Quota): Promise<void> {
-  if (!(await shared.ask((record, _, nowMs) => withdraw(record.budget, nowMs))))
+async function payForRetry({ shared }: Quota, call: Call): Promise<void> {
+  if (!(await shared.ask((record, _, nowMs) => withdraw(record.budget, nowMs), call)))
     throw new RetryBudgetExhausted();
 }
 

@@ -29,6 +29,7 @@ export interface Note {
   done?: (() => void) | undefined;
   /** Someone waits for it, and would rather hear of a store that is down than have it applied later. */
   fail?: ((error: unknown) => void) | undefined;
+  maxWaitMs?: number | undefined;
 }
 
 interface Posted extends Note {
@@ -50,6 +51,7 @@ export interface View {
 
 interface Attempt extends View {
   notes: number;
+  generation: number;
   /** The record had stopped counting what this member holds. */
   lapsed: boolean;
   warning: LimiterEvent | undefined;
@@ -123,15 +125,17 @@ export class Seat {
     } else this.post({ edit });
   }
 
-  post({ edit, quiet, done, fail }: Note): void {
-    this.#notes.push({ edit, quiet, done, fail, localMs: this.#context.clock.now(), stampMs: undefined });
+  post({ edit, quiet, done, fail, maxWaitMs }: Note): void {
+    const localMs = this.#context.clock.now();
+    this.#notes.push({ edit, quiet, done, fail, maxWaitMs, localMs, stampMs: undefined });
   }
 
-  /** Fails the awaited notes that were posted by `postedByMs`. They keep their numbers, and do nothing. */
-  failAwaited(error: unknown, postedByMs: number): void {
+  /** Fails each awaited note for which `errorFor` gives an error. They keep their numbers, and do nothing. */
+  failAwaited(errorFor: (sinceMs: number, deadlineMs: number) => unknown): void {
     for (const note of this.#notes) {
-      if (!note.fail || note.localMs > postedByMs) continue;
-      note.fail(error);
+      const error = note.fail && errorFor(note.localMs, note.localMs + (note.maxWaitMs ?? Infinity));
+      if (!error) continue;
+      note.fail?.(error);
       Object.assign(note, { edit: () => {}, quiet: true, done: undefined, fail: undefined });
     }
   }
@@ -190,7 +194,17 @@ export class Seat {
     // A waiter has less to lose than a holder, and there may be many.
     const renewMs = holds ? RENEW_MS / 2 : member.place ? LEASE_MS / 3 : Infinity;
     changed ||= this.leaving || nowMs - (member.seenAtMs ?? nowMs) >= renewMs;
-    const attempt = { record, member, nowMs, localMs, notes: this.#notes.length, lapsed, warning };
+    const { generation } = this;
+    const attempt = {
+      record,
+      member,
+      nowMs,
+      localMs,
+      notes: this.#notes.length,
+      generation,
+      lapsed,
+      warning,
+    };
     if (!changed) return [attempt, undefined];
 
     record.revision++;
@@ -269,6 +283,7 @@ export class Seat {
   #commit(attempt: Attempt, committed: (view: View) => void): void {
     const { record, member, warning } = attempt;
     const paused = record.pauses !== undefined || record.incident !== this.view?.record.incident;
+    const overtaken = attempt.generation !== this.generation;
     if (attempt.lapsed || paused) this.generation++;
     if (warning) this.#addressAgainMs = -Infinity;
     this.view = attempt;
@@ -281,6 +296,8 @@ export class Seat {
     const stored = this.#notes.splice(0, attempt.notes);
     if (this.liveNow) [this.#declared, member.holding] = [member.holding, this.holding];
     committed(attempt);
+    // What was heard while the store was being asked applies to the permits that it has just granted.
+    if (overtaken) this.generation++;
     for (const note of stored) note.done?.();
     if (warning) this.#context.emit(warning);
   }

@@ -1,5 +1,35 @@
 import { expect, test } from 'vitest';
+import { StoreUnavailable } from '../../src/index.js';
+import { ManualClock } from '../../src/testing/index.js';
 import { manualWorld } from '../support/manual.js';
+
+/** A world whose store keeps text, and replies `tripMs` after each write. It can be `down`, or lose a reply. */
+function distantWorld() {
+  const clock = new ManualClock();
+  const texts = new Map();
+  const store = { location: 'afar', tripMs: 10, openKeys: 0, texts };
+  store.open = ({ key }, codec) => {
+    if (key) store.openKeys++;
+    return {
+      async update(change) {
+        const failure = new StoreUnavailable('Down.', { transient: true });
+        if (store.down) throw failure;
+        const write = change(texts.has(key) ? codec.decode(texts.get(key)) : undefined, {
+          nowMs: clock.now(),
+          slackMs: 0,
+        });
+        if (write) texts.set(key, codec.encode(write.record));
+        await new Promise((resolve) => clock.after(store.tripMs, resolve));
+        if (store.down) throw failure;
+      },
+      watch: () => () => {},
+      close() {
+        if (key) store.openKeys--;
+      },
+    };
+  };
+  return manualWorld({ clock, store });
+}
 
 test('limiters that wait on one memory store while their calls run do not wake each other for ever', async () => {
   const { clock, store, limiter, sleep } = manualWorld();
@@ -19,4 +49,64 @@ test('limiters that wait on one memory store while their calls run do not wake e
   await clock.advance('7s');
   await calls;
   expect(updates).toBeLessThan(50);
+});
+
+test('a process that has had its turn waits for one call of each of the others, not two', async () => {
+  const { clock, limiter, submit } = manualWorld();
+  const three = [1, 2, 3].map(() => limiter({ limits: '1/s' }));
+  await three[0].pause(100);
+  for (const each of three) submit(each, 3);
+  await clock.advance(100);
+  const { waiters } = await three[0].status();
+  expect(waiters.map(({ waitMs }) => waitMs)).toEqual([1000, 2000, 3000]);
+});
+
+test('what a call used beyond its estimate starts to age when the call ends', async () => {
+  const { clock, limiter, submit, sleep } = manualWorld();
+  const api = limiter({ limits: '100 tokens/s', margin: '5s' });
+  const settleHigher = (permit) => sleep(10).then(() => permit.settle({ tokens: 60 }));
+  api.run(settleHigher, { cost: { tokens: 40 } });
+  const times = submit(api, 1, { cost: { tokens: 100 } });
+  await clock.advance('7s');
+  expect(times).toEqual([1010]);
+});
+
+test.each([
+  ['an abort', 600, 'stop'],
+  ['maxWait', 1110, expect.objectContaining({ name: 'StoreUnavailable' })],
+])('%s ends the wait of a retry for a store that has gone silent', async (end, atMs, error) => {
+  const { clock, store, limiter, watch, sleep } = distantWorld();
+  const controller = new AbortController();
+  if (end === 'an abort') clock.after(600, () => controller.abort('stop'));
+  const fail = async () => {
+    await sleep(100);
+    store.tripMs = 60_000;
+    throw new Error('503');
+  };
+  const options = { retryIf: () => true, signal: controller.signal, maxWait: 900 };
+  const outcome = watch(limiter({ limits: '5/s' }).run(fail, options));
+  await clock.advance('15s');
+  expect(outcome).toEqual({ atMs, error });
+});
+
+test('a permit that is on its way from the store is not used once its process has heard a 429', async () => {
+  const { clock, limiter, submit, sleep } = distantWorld();
+  const api = limiter({ limits: '5/s', retry: false });
+  const refused = () => sleep(100).then(() => Promise.reject(new Error('429')));
+  api.run(refused, { retryIf: () => ({ retryAfter: '2s' }) }).catch(() => {});
+  await clock.advance(105);
+  const times = submit(api, 1);
+  await clock.advance('3s');
+  expect(times[0]).toBeGreaterThanOrEqual(2110);
+});
+
+test('a key that was forgotten while its call ran is closed again when the call ends', async () => {
+  const { clock, store, limiter } = distantWorld();
+  const api = limiter({ perKey: '5/s' });
+  const acquired = api.acquire({ key: 'a' });
+  await clock.advance('10s');
+  expect(store.openKeys).toBe(0);
+  (await acquired).release();
+  await clock.advance('10s');
+  expect(store.openKeys).toBe(0);
 });
