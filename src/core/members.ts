@@ -7,6 +7,9 @@ export const LEASE_MS = 10_000;
 /** How often a holder speaks up. It is as short as the pause after a lost record, so that it is back by then. */
 export const RENEW_MS = 900;
 
+/** Beyond this many members, idle ones make room: a program may create a limiter for every call. */
+const CROWD = 16;
+
 export function holdsAnything({ unsent, unanswered, slots }: Holding): boolean {
   return slots > 0 || !isNothing(unsent) || !isNothing(unanswered);
 }
@@ -77,9 +80,11 @@ export function remove(record: QuotaRecord, id: string, nowMs: number): void {
 /** Ends the leases of the silent members other than `ownId`. */
 export function lapseSilent(record: QuotaRecord, ownId: string | undefined, nowMs: number): void {
   for (const member of record.members) {
-    // In memory nobody falls silent, but a member that is idle needs no entry.
-    const idle = member.seenAtMs === undefined && !member.place && !holdsAnything(member.holding);
-    const endMs = idle ? nowMs : (member.seenAtMs ?? Infinity) + LEASE_MS;
+    // Only where a reply can be lost must an idle member stay, for the number of its last note.
+    const idle = !member.place && !holdsAnything(member.holding);
+    const spare =
+      member.seenAtMs === undefined || (member.address !== undefined && record.members.length > CROWD);
+    const endMs = idle && spare ? nowMs : (member.seenAtMs ?? Infinity) + LEASE_MS;
     if (member.id === ownId || nowMs < endMs) continue;
     const { slots } = member.holding;
     if (member.address === undefined || slots === 0) {

@@ -5,6 +5,7 @@ import { slowDown } from '../core/pace.js';
 import { endProbe, hearRefusal, hearSuccess, MAX_SERVER_WAIT_MS, pausesAll } from '../core/pause.js';
 import type { Claim } from './claim.js';
 import type { Gate } from './gate.js';
+import type { Edit } from './notes.js';
 
 // Takes what a server said to the records that it concerns.
 
@@ -60,14 +61,14 @@ function pause(gate: Gate, answer: Answer, incident = Infinity): void {
   let waitMs = 0;
   // Permits that this process has been granted and not used yet must not go either.
   seat.generation++;
-  seat.post({
-    edit(record, heardAtMs, nowMs) {
-      const isNews = incident >= record.incident;
-      const repeated = record.throttle !== undefined;
-      waitMs = hearRefusal(record, { answer, incident, heardAtMs, jitter, by: identity });
-      if (settings.adaptive && isNews && answer.waitMs === undefined)
-        slowDown(record, seat.texts, repeated, nowMs);
-    },
+  const edit: Edit = (record, heardAtMs, nowMs) => {
+    const isNews = incident >= record.incident;
+    const repeated = record.throttle !== undefined;
+    waitMs = hearRefusal(record, { answer, incident, heardAtMs, jitter, by: identity });
+    if (settings.adaptive && isNews && answer.waitMs === undefined)
+      slowDown(record, seat.texts, repeated, nowMs);
+  };
+  seat.notes.post(edit, {
     done() {
       if (waitMs > 0) context.emit({ type: 'pause', waitMs, cause: answer.cause ?? 'retryIf' });
     },

@@ -1,28 +1,23 @@
-import { hasSlack, holdFor, isWatched } from '../core/admission.js';
+import { holdFor } from '../core/admission.js';
 import { StoreUnavailable } from '../core/errors.js';
 import type { Hold } from '../core/hold.js';
 import type { Limit } from '../core/limits.js';
 import { addShare, countsSlots, holdsAnything, RENEW_MS, remove } from '../core/members.js';
-import { spanMs } from '../core/meter.js';
 import type { Member, QuotaRecord } from '../core/record.js';
 import { advance } from '../core/upkeep.js';
 import { onAbort } from './abort.js';
 import { newAlarm } from './alarms.js';
 import { Claim } from './claim.js';
 import type { Call, Context } from './context.js';
-import { findDead } from './holders.js';
+import { LifeCheck } from './holders.js';
+import type { Edit } from './notes.js';
 import { Outage } from './outage.js';
-import { deadlineOf, Queue } from './queue.js';
+import { Queue } from './queue.js';
 import { outlasts, Review } from './review.js';
 import { afterMicrotasks, inMicrotask } from './runtime.js';
-import { type Edit, Seat, type View } from './seat.js';
-import { demandOf, grantCall, leadMs, type Served, serve } from './serve.js';
-
-/** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
-const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
-/** How often the first few in line check that the holders in their way are alive. */
-const LIFE_CHECK_MS = 300;
-const LIFE_CHECKERS = 4;
+import { Seat, type View } from './seat.js';
+import { demandOf, grantCall, type Served, serve } from './serve.js';
+import { lingerMs, nextLookMs } from './timing.js';
 
 /** The calls of one limiter that wait on one record, and the loop that asks the store for them. */
 export class Gate {
@@ -35,18 +30,18 @@ export class Gate {
   parked = 0;
 
   readonly #alarm = newAlarm(() => this.pump());
-  #served: Served | undefined;
+  #scheduled: 'soon' | 'lazily' | undefined;
   #updating = false;
   /** Something happened that the update under way may have missed. */
   #behind = false;
-  #scheduled: 'soon' | 'lazily' | undefined;
-  /** How long news of a call may wait for the next update: `undefined` for not at all. */
+  #served: Served | undefined;
+  /** Those who wait in `settled`, and how many of them the update under way serves. */
+  readonly #settling: (() => void)[] = [];
+  #settlingServed = 0;
   #lingerMs: number | undefined;
   #lingerUntilMs = Infinity;
   #outage: Outage | undefined;
-  #afterUpdate: (() => void)[] = [];
-  #lifeCheck: 'running' | 'done' | undefined;
-  #lifeCheckedMs = -Infinity;
+  #lifeCheck: LifeCheck | undefined;
   #stopHints: (() => void) | undefined;
   #stopExitHook: (() => void) | undefined;
 
@@ -63,14 +58,7 @@ export class Gate {
   }
 
   get isIdle(): boolean {
-    const { queue, seat } = this;
-    return (
-      queue.size === 0 &&
-      !this.#updating &&
-      !this.#scheduled &&
-      !seat.hasNotes &&
-      !holdsAnything(seat.holding)
-    );
+    return this.queue.size === 0 && !this.#isBusy() && !holdsAnything(this.seat.holding);
   }
 
   /** The last update failed. */
@@ -78,26 +66,18 @@ export class Gate {
     return this.#outage?.error !== undefined;
   }
 
-  /** A parked permit is in use now, so its lease must be renewed. */
-  unpark(): void {
-    this.parked--;
-    if (this.context.store.inMemory || this.#alarm.index >= 0) return;
-    this.context.alarms.set(this.#alarm, this.context.clock.now() + RENEW_MS, this.queue.size > 0);
-  }
-
   /** A permit without a promise, when the record is in memory, has no other member, and has room. */
   takeNow(call: Call): Claim | undefined {
     const { seat } = this;
-    if (!seat.liveNow || this.queue.size > 0 || seat.hasNotes || this.#updating) return undefined;
-    if (!this.#isAlone()) this.pump();
-    if (!seat.view || !this.#isAlone()) return undefined;
+    if (!seat.liveNow || this.queue.size > 0 || this.#updating) return undefined;
+    if (!seat.isLiveAndAlone) this.pump();
+    if (!seat.view || !seat.isLiveAndAlone) return undefined;
     const { record, member } = seat.view;
     const nowMs = seat.liveNow();
     advance(record, nowMs);
     const demand = demandOf(seat.texts, call);
-    return holdFor(record, demand, nowMs)
-      ? undefined
-      : new Claim(this, call, grantCall(record, member, call, demand, nowMs));
+    if (holdFor(record, demand, nowMs)) return undefined;
+    return new Claim(this, call, grantCall(record, member, call, demand, nowMs));
   }
 
   enqueue(call: Call, work?: unknown): Promise<Claim> {
@@ -108,32 +88,43 @@ export class Gate {
   }
 
   /** Runs `edit` inside an update, and resolves to its result once that is stored, or fails as `call` would. */
-  ask<T>(
-    edit: (record: QuotaRecord, stampMs: number, nowMs: number) => T,
-    { signal, maxWaitMs = Infinity }: Partial<Call> = {},
-    quiet = false,
-  ): Promise<T> {
+  ask<T>(edit: (...given: Parameters<Edit>) => T, call?: Call, quiet = false): Promise<T> {
+    const signal = call?.signal;
     let stopWatching: (() => void) | undefined;
-    return new Promise<T>((resolve, fail) => {
+    const asked = new Promise<T>((resolve, fail) => {
       if (signal?.aborted) throw signal.reason;
       stopWatching = signal && onAbort(signal, () => fail(signal.reason));
       let result: T;
       const keepResult: Edit = (...given) => {
         result = edit(...given);
       };
-      this.seat.post({ edit: keepResult, quiet, maxWaitMs, done: () => resolve(result), fail });
+      this.seat.notes.post(keepResult, {
+        quiet,
+        maxWaitMs: call?.maxWaitMs,
+        done: () => resolve(result),
+        fail,
+      });
       this.pump();
-    }).finally(stopWatching);
+    });
+    return stopWatching ? asked.finally(stopWatching) : asked;
+  }
+
+  /** A parked permit is in use now, so its lease must be renewed. */
+  unpark(): void {
+    this.parked--;
+    if (!this.context.store.inMemory) this.#ringBy(this.context.clock.now() + RENEW_MS, this.queue.size > 0);
   }
 
   /** Has what happened to a permit stored soon. While that can delay nobody, it rides with the next grant. */
   poke(): void {
-    const { seat } = this;
-    if (seat.liveNow && this.queue.size === 0 && !seat.hasNotes && this.#isAlone()) return;
+    if (this.queue.size === 0 && this.seat.isLiveAndAlone) return;
     if (this.#lingerMs === undefined) this.#soon();
-    else if (this.#lingerMs > 0) this.#linger(this.#lingerMs);
-    else if (!this.#scheduled) {
+    else if (this.#lingerMs > 0) {
+      this.#lingerUntilMs = Math.min(this.#lingerUntilMs, this.context.clock.now() + this.#lingerMs);
+      if (!this.#updating) this.#ringBy(this.#lingerUntilMs, true);
+    } else if (!this.#scheduled) {
       this.#scheduled = 'lazily';
+      this.#hookExit(true);
       afterMicrotasks(() => this.#scheduled === 'lazily' && this.pump());
     }
   }
@@ -144,17 +135,16 @@ export class Gate {
     else this.poke();
   }
 
-  /** What is about to be told should not linger. */
+  /** What is about to be told must not linger. */
   hurry(): void {
     this.#lingerMs = undefined;
   }
 
   /** Resolves once what is pending has been stored, or has failed to be. */
   settled(): Promise<void> {
-    if (!this.#updating && !this.#scheduled && !this.seat.hasNotes && !this.seat.leaving)
-      return Promise.resolve();
+    if (!this.#isBusy() && !this.seat.leaving) return Promise.resolve();
     return new Promise((resolve) => {
-      this.#afterUpdate.push(resolve);
+      this.#settling.push(resolve);
       this.pump();
     });
   }
@@ -168,69 +158,59 @@ export class Gate {
       return;
     }
     this.#updating = true;
-    this.#behind = false;
     try {
-      const update = this.seat.update(this.#decide, this.#committed);
-      if (!update) this.#finish();
-      else {
+      const update = this.seat.update(this.#decide, this.#deliver);
+      if (update) {
         this.#outage ??= new Outage(this.context);
         this.#endure();
         update.then(
           () => this.#finish(),
-          (error) => this.#failed(error),
+          (error) => this.#fail(error),
         );
+        return;
       }
     } catch (error) {
-      this.#failed(error);
+      this.#fail(error);
+      return;
     }
+    this.#finish();
   }
 
   /** Lets go of the store. The gate still works afterwards, for a permit that is settled late. */
   close(): void {
     this.context.alarms.set(this.#alarm, Infinity);
-    this.#stopExitHook?.();
-    this.#stopExitHook = undefined;
+    this.#hookExit(false);
     this.seat.close();
   }
 
-  #isAlone(): boolean {
-    const { view } = this.seat;
-    return view !== undefined && view.record.members.length === 1 && view.record.members[0] === view.member;
+  #isBusy(): boolean {
+    return this.#updating || this.#scheduled !== undefined || this.seat.notes.size > 0;
   }
 
   #soon(): void {
     if (this.#scheduled === 'soon') return;
     this.#scheduled = 'soon';
-    inMicrotask(this.#pumpIfDue);
+    inMicrotask(() => this.#scheduled === 'soon' && this.pump());
   }
 
-  readonly #pumpIfDue = (): void => {
-    if (this.#scheduled === 'soon') this.pump();
-  };
-
-  #linger(lingerMs: number): void {
-    const atMs = this.context.clock.now() + lingerMs;
-    if (this.#updating) this.#lingerUntilMs = Math.min(this.#lingerUntilMs, atMs);
-    else
-      this.context.alarms.set(
-        this.#alarm,
-        this.#alarm.index < 0 ? atMs : Math.min(this.#alarm.atMs, atMs),
-        true,
-      );
+  #ringBy(atMs: number, keepAlive: boolean): void {
+    const alarm = this.#alarm;
+    if (alarm.index < 0) this.context.alarms.set(alarm, atMs, keepAlive);
+    else this.context.alarms.set(alarm, Math.min(alarm.atMs, atMs), keepAlive || alarm.keepAlive);
   }
 
   readonly #decide = (record: QuotaRecord, member: Member, nowMs: number): boolean => {
     this.#behind = false;
     this.#lingerUntilMs = Infinity;
+    this.#settlingServed = this.#settling.length;
     this.#served = serve(this.context, this.queue, record, member, nowMs);
     return this.#served.changed;
   };
 
-  readonly #committed = (view: View): void => {
+  readonly #deliver = (view: View): void => {
     const { context, queue, seat } = this;
-    const { grants } = this.#served as Served;
     const waited: number[] = [];
-    for (const { waiter, grant } of grants) {
+    for (const { waiter, grant } of (this.#served as Served).grants) {
       addShare(seat.holding, grant);
       const claim = new Claim(this, waiter.call, grant);
       claim.work = waiter.work;
@@ -249,8 +229,8 @@ export class Gate {
   };
 
   #finish(): void {
-    const { context, queue, seat } = this;
-    const view = seat.view as View;
+    const { context, queue } = this;
+    const view = this.seat.view as View;
     const { hold, held } = this.#served as Served;
     this.#served = this.#outage = undefined;
     const waiting = queue.size;
@@ -258,55 +238,34 @@ export class Gate {
     if (hold && held === queue.first) this.#review(hold, view);
     this.#updating = false;
 
-    this.#lingerMs = this.#lingerFor(view);
+    this.#lingerMs = lingerMs(context.store, view);
+    // A wait for a time needs no hints, where a poll finds the rare refund soon enough.
     this.#listen(
       queue.size > 0 && hold !== undefined && (context.store.inMemory || hold.untilMs <= view.nowMs),
     );
-    this.#stopExitHook ??= context.store.onExit?.(() => this.#exit());
-    this.#setAlarm(hold, view);
+    const keepAlive = queue.size > 0 || this.#lingerUntilMs < Infinity;
+    context.alarms.set(this.#alarm, Math.min(nextLookMs(this, hold, view), this.#lingerUntilMs), keepAlive);
     if (this.#behind || queue.size < waiting || queue.first !== held) this.#soon();
-    else if (this.isIdle) context.rested(this);
-    if (!this.#behind) for (const resolve of this.#afterUpdate.splice(0)) resolve();
+    if (this.#settlingServed > 0)
+      for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
+    const idle = this.isIdle;
+    this.#hookExit(!idle);
+    if (idle) context.rested(this);
   }
 
   #review(hold: Hold, view: View): void {
-    const review = new Review(this.context, this.queue, view);
-    if (!this.#checkHolders(hold, view, review.callsAhead)) review.run(hold, this.role !== 'shared');
-  }
-
-  /** Finds out whether holders in the way have died. Returns true if a refusal must wait for the result. */
-  #checkHolders(hold: Hold, view: View, callsAhead: number): boolean {
-    const { presence } = this.context.store;
-    if (!presence || hold.certain || this.#lifeCheck === 'done') {
-      if (this.#lifeCheck === 'done') this.#lifeCheck = undefined;
-      return false;
-    }
-    const { mostUrgent } = this.queue;
-    const refusing = mostUrgent !== undefined && outlasts(hold, mostUrgent, view);
-    if (this.#lifeCheck) return refusing;
-    if (!refusing && (callsAhead >= LIFE_CHECKERS || view.localMs < this.#lifeCheckedMs + LIFE_CHECK_MS))
-      return false;
-    const holders = view.record.members.filter(
-      (other) => other !== view.member && other.address !== undefined && holdsAnything(other.holding),
-    );
-    if (holders.length === 0) return false;
-    this.#lifeCheck = 'running';
-    this.#lifeCheckedMs = view.localMs;
-    void findDead(presence, holders).then((ids) => {
-      this.#lifeCheck = 'done';
-      for (const id of ids) this.seat.tell((record, stampMs) => remove(record, id, stampMs));
-      this.pump();
-    });
-    return refusing;
-  }
-
-  #lingerFor({ record, nowMs }: View): number | undefined {
-    if (this.context.store.inMemory) return undefined;
-    // On a slow store every write crowds out another. Stamps are exact however late they are written.
-    const lead = leadMs(this.context);
-    if (lead >= 10 && !isWatched(record))
-      return Math.min(lead, ...record.meters.map((meter) => spanMs(meter) / 8));
-    return hasSlack(record, nowMs) ? 0 : undefined;
+    const { context, queue, seat } = this;
+    const { presence } = context.store;
+    this.#lifeCheck ??=
+      presence &&
+      new LifeCheck(presence, (deadIds) => {
+        for (const id of deadIds) seat.tell((record, stampMs) => remove(record, id, stampMs));
+        this.pump();
+      });
+    const review = new Review(context, queue, view);
+    const refusing = queue.mostUrgent !== undefined && outlasts(hold, queue.mostUrgent, view);
+    if (!this.#lifeCheck?.defers(hold, view, review.callsAhead, refusing))
+      review.run(hold, this.role !== 'shared');
   }
 
   #listen(wanted: boolean): void {
@@ -317,40 +276,18 @@ export class Gate {
     }
   }
 
-  #setAlarm(hold: Hold | undefined, { record, member, nowMs, localMs }: View): void {
-    const { context, queue } = this;
-    const { inMemory } = context.store;
-    let atMs = this.#lingerUntilMs;
-    const keepAlive = queue.size > 0 || atMs < Infinity;
-    // Behind its own parked permit, a key has nothing to look for until that one moves.
-    if (hold && queue.size > 0 && (hold.certain || this.parked === 0)) {
-      const leadInMs = hold.certain && !record.pauses ? leadMs(context) : 0;
-      const waitMs = hold.lookAtMs - nowMs;
-      atMs = Math.min(atMs, localMs + (waitMs > leadInMs ? waitMs - leadInMs : Math.max(waitMs, 1e-3)));
-      if (!inMemory) atMs = Math.min(atMs, localMs + POLL_MS[this.role]);
-    }
-    const deadlineMs = queue.mostUrgent ? deadlineOf(queue.mostUrgent) : Infinity;
-    if (deadlineMs > localMs) atMs = Math.min(atMs, deadlineMs);
-    else if (!this.#lifeCheck) atMs = localMs + 1;
-    const { unsent, slots } = member.holding;
-    const inUse = Math.max(unsent.requests ?? 0, slots) > this.parked || this.parked === 0;
-    if (!inMemory && inUse && holdsAnything(member.holding)) atMs = Math.min(atMs, localMs + RENEW_MS);
-    context.alarms.set(this.#alarm, atMs, keepAlive);
-  }
-
-  #failed(error: unknown): void {
+  #fail(error: unknown): void {
     this.#updating = false;
-    this.#served = undefined;
-    this.#lingerMs = undefined;
+    this.#served = this.#lingerMs = undefined;
     this.#outage ??= new Outage(this.context);
     this.#outage.error = error;
     if (!(error instanceof StoreUnavailable && error.transient)) {
       this.queue.refuseEach(() => error);
-      this.seat.failAwaited(() => error);
+      this.seat.notes.failAwaited(() => error);
     }
     this.#listen(false);
     this.#endure();
-    for (const resolve of this.#afterUpdate.splice(0)) resolve();
+    for (const resolve of this.#settling.splice(0)) resolve();
   }
 
   /** While the store does not answer: refuses those who have waited enough, and looks again shortly. */
@@ -358,14 +295,22 @@ export class Gate {
     if (!this.#outage) return;
     const { queue, seat } = this;
     const atMs = this.#outage.endure(queue, seat);
-    this.context.alarms.set(this.#alarm, atMs, queue.size > 0 || seat.isAwaited);
+    this.context.alarms.set(this.#alarm, atMs, queue.size > 0 || seat.notes.isAwaited);
+  }
+
+  /** While it holds, waits or has news, an exit must leave the record settled. */
+  #hookExit(wanted: boolean): void {
+    if (wanted) this.#stopExitHook ??= this.context.store.onExit?.(() => this.#exit());
+    else {
+      this.#stopExitHook?.();
+      this.#stopExitHook = undefined;
+    }
   }
 
   #exit(): void {
-    // An idle member's entry lapses by itself. Only the shared record is worth a write to tidy it.
-    if (this.isIdle && this.role !== 'shared') return;
     for (let waiter = this.queue.first; waiter; waiter = this.queue.first) this.queue.remove(waiter);
     this.seat.leaving = true;
+    // A listener may have called `process.exit` in the middle of an update.
     this.#updating = false;
     this.pump();
   }

@@ -10,13 +10,13 @@ import type { Call } from './context.js';
 import { markSoon } from './handed.js';
 import { ENGINE, type Engine } from './job.js';
 import { map } from './map.js';
+import type { Edit } from './notes.js';
 import { CALL_OPTIONS, parseCall, parseSettings, plainCall, RUN_OPTIONS } from './options.js';
 import { Quota } from './quota.js';
 import { execute } from './retry.js';
 import { closedError } from './review.js';
 import { run, type Work } from './run.js';
 import { cleanLabel, envWithParents } from './runtime.js';
-import type { Edit } from './seat.js';
 import { readStatus } from './status.js';
 import type { CallOptions, Limiter, LimiterOptions, Permit, RunOptions } from './types.js';
 

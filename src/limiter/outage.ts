@@ -35,9 +35,9 @@ export class Outage {
         return nowMs >= untilMs && this.#refusal();
       };
       queue.refuseEach((waiter) => errorFor(waiter.sinceMs, deadlineOf(waiter)));
-      seat.failAwaited(errorFor);
+      seat.notes.failAwaited(errorFor);
     }
-    const needed = queue.size > 0 || seat.isAwaited || holdsAnything(seat.holding);
+    const needed = queue.size > 0 || seat.notes.isAwaited || holdsAnything(seat.holding);
     if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return Infinity;
     return this.error === undefined ? this.#scanAtMs : Math.min(this.#scanAtMs, nowMs + RETRY_MS);
   }

@@ -9,6 +9,7 @@ import { restore } from '../core/restore.js';
 import { advance, keepUntilMs, noteDebts, refresh } from '../core/upkeep.js';
 import type { Cell, Codec, Reading, RecordId, Write } from '../stores/store.js';
 import type { Context } from './context.js';
+import { type Edit, Notes } from './notes.js';
 import { randomId } from './runtime.js';
 import type { LimiterEvent } from './types.js';
 
@@ -16,26 +17,6 @@ export const RECORD_CODEC: Codec<QuotaRecord> = { encode: encodeRecord, decode: 
 
 /** So that `status` still shows a quota that was used a moment ago. Keys are too many for that. */
 const NAMED_KEEP_MS = 60_000;
-
-/** Applies something that happened at `stampMs` (never earlier than the truth). It may run more than once. */
-export type Edit = (record: QuotaRecord, stampMs: number, nowMs: number) => void;
-
-/** Something that the record has yet to be told. */
-export interface Note {
-  edit: Edit;
-  /** It only reads, so it is no reason to write. */
-  quiet?: boolean | undefined;
-  /** Called once it is stored. */
-  done?: (() => void) | undefined;
-  /** Someone waits for it, and would rather hear of a store that is down than have it applied later. */
-  fail?: ((error: unknown) => void) | undefined;
-  maxWaitMs?: number | undefined;
-}
-
-interface Posted extends Note {
-  localMs: number;
-  stampMs: number | undefined;
-}
 
 /** Decides on an up-to-date record, as part of an update. Returns whether it changed anything. */
 export type Decide = (record: QuotaRecord, member: Member, nowMs: number) => boolean;
@@ -61,6 +42,7 @@ interface Attempt extends View {
 export class Seat {
   readonly id = randomId();
   readonly holding: Holding = emptyHolding();
+  readonly notes: Notes;
   view: View | undefined;
   /** Rises whenever permits that were granted and not yet used have to be asked for again. */
   generation = 0;
@@ -74,9 +56,6 @@ export class Seat {
   readonly #context: Context;
   readonly #recordId: RecordId;
   #cell: Cell<QuotaRecord> | undefined;
-  #notes: Posted[] = [];
-  /** How many notes came before those. */
-  #notesStored = 0;
   #editedLive = false;
   /** In memory the record shares `holding` between updates, so news is measured against this copy. */
   #declared: Holding | undefined;
@@ -88,6 +67,7 @@ export class Seat {
 
   constructor(context: Context, key: string | undefined, limits: readonly Limit[]) {
     this.#context = context;
+    this.notes = new Notes(context.clock);
     this.#recordId = { name: context.settings.name ?? '', key };
     this.liveNow = key === undefined ? context.store.adoptClock?.(() => context.clock.now()) : undefined;
     this.setLimits(limits);
@@ -98,12 +78,11 @@ export class Seat {
     return this.#cell;
   }
 
-  get hasNotes(): boolean {
-    return this.#notes.length > 0;
-  }
-
-  get isAwaited(): boolean {
-    return this.#notes.some(({ fail }) => fail);
+  /** Whether the record is a live object that has no other member, and has been told everything. */
+  get isLiveAndAlone(): boolean {
+    if (!this.liveNow || !this.view || this.notes.size > 0) return false;
+    const { members } = this.view.record;
+    return members.length === 1 && members[0] === this.view.member;
   }
 
   /** Until when, on the limiter's clock, its copy could be needed to put a lost record back. */
@@ -118,26 +97,11 @@ export class Seat {
 
   /** Tells the record something that needs no reply. */
   tell(edit: Edit): void {
-    if (this.liveNow && this.view && this.#notes.length === 0) {
+    if (this.liveNow && this.view && this.notes.size === 0) {
       const nowMs = this.liveNow();
       edit(this.view.record, Math.ceil(nowMs), nowMs);
       this.#editedLive = true;
-    } else this.post({ edit });
-  }
-
-  post({ edit, quiet, done, fail, maxWaitMs }: Note): void {
-    const localMs = this.#context.clock.now();
-    this.#notes.push({ edit, quiet, done, fail, maxWaitMs, localMs, stampMs: undefined });
-  }
-
-  /** Fails each awaited note for which `errorFor` gives an error. They keep their numbers, and do nothing. */
-  failAwaited(errorFor: (sinceMs: number, deadlineMs: number) => unknown): void {
-    for (const note of this.#notes) {
-      const error = note.fail && errorFor(note.localMs, note.localMs + (note.maxWaitMs ?? Infinity));
-      if (!error) continue;
-      note.fail?.(error);
-      Object.assign(note, { edit: () => {}, quiet: true, done: undefined, fail: undefined });
-    }
+    } else this.notes.post(edit);
   }
 
   /** One atomic update: tells the record all there is to tell, then lets `decide` act on it. */
@@ -177,12 +141,18 @@ export class Seat {
     const member = known ?? this.#join(record);
     const lapsed = !known || known.lapsed === true;
     let changed =
-      lapsed || warning !== undefined || this.#editedLive || member.limits.join() !== this.texts.join();
+      lapsed ||
+      warning !== undefined ||
+      this.#editedLive ||
+      (member.limits !== this.texts && member.limits.join() !== this.texts.join());
     member.limits = this.texts;
     changed = declare(record, this.limits, nowMs) || changed;
     refresh(record, this.id, nowMs);
 
-    changed = this.#applyNotes(record, member, reading, startMs) || changed;
+    if (this.notes.apply(record, member, reading, startMs)) {
+      changed = true;
+      advance(record, nowMs);
+    }
     member.holding = this.#declared ?? member.holding;
     changed = declareHolding(record, member, this.holding) || changed;
     changed = decide(record, member, nowMs) || changed;
@@ -200,7 +170,7 @@ export class Seat {
       member,
       nowMs,
       localMs,
-      notes: this.#notes.length,
+      notes: this.notes.size,
       generation,
       lapsed,
       warning,
@@ -254,7 +224,7 @@ export class Seat {
       address: undefined,
       marginMs: settings.margins.lost,
       limits: this.texts,
-      notes: this.#notesStored,
+      notes: this.notes.stored,
       holding: emptyHolding(),
       heldSinceMs: undefined,
       lapsed: undefined,
@@ -262,22 +232,6 @@ export class Seat {
     };
     record.members.push(member);
     return member;
-  }
-
-  #applyNotes(record: QuotaRecord, member: Member, { nowMs, slackMs }: Reading, startMs: number): boolean {
-    let changed = false;
-    let number = this.#notesStored;
-    for (const note of this.#notes) {
-      // A write whose reply was lost may have stored it already.
-      if (++number <= member.notes && !note.quiet) continue;
-      // `startMs` was read before the store's time, so the note's age is never overstated.
-      note.stampMs ??= Math.ceil(nowMs + slackMs - Math.max(0, startMs - note.localMs));
-      note.edit(record, note.stampMs, nowMs);
-      changed ||= !note.quiet;
-    }
-    member.notes = number;
-    if (changed) advance(record, nowMs);
-    return changed;
   }
 
   #commit(attempt: Attempt, committed: (view: View) => void): void {
@@ -292,13 +246,12 @@ export class Seat {
     this.#revision = record.revision;
     const leaseEndMs = holdsAnything(member.holding) ? (member.seenAtMs ?? -Infinity) + LEASE_MS : -Infinity;
     this.#expectedUntilMs = Math.max(record.owedUntilMs, leaseEndMs);
-    this.#notesStored += attempt.notes;
-    const stored = this.#notes.splice(0, attempt.notes);
+    const receipts = this.notes.take(attempt.notes);
     if (this.liveNow) [this.#declared, member.holding] = [member.holding, this.holding];
     committed(attempt);
     // What was heard while the store was being asked applies to the permits that it has just granted.
     if (overtaken) this.generation++;
-    for (const note of stored) note.done?.();
+    for (const { done } of receipts) done();
     if (warning) this.#context.emit(warning);
   }
 }

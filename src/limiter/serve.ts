@@ -6,12 +6,10 @@ import type { Member, QuotaRecord } from '../core/record.js';
 import type { Grant } from './claim.js';
 import type { Call, Context } from './context.js';
 import { deadlineOf, type Queue, type Waiter } from './queue.js';
+import { leadMs } from './timing.js';
 
 /** The most calls that one update grants, so that the first of them need not wait for a million more. */
 const BATCH = 1024;
-/** An update on a busy remote store takes about this many round trips. */
-const TRIPS = 4;
-const MAX_LEAD_MS = 120;
 
 const NOTHING = {};
 
@@ -21,11 +19,6 @@ export interface Served {
   hold: Hold | undefined;
   held: Waiter | undefined;
   changed: boolean;
-}
-
-/** How long an update may take: 0 on one machine. */
-export function leadMs({ store }: Context): number {
-  return Math.min(TRIPS * (store.latencyMs ?? 0), MAX_LEAD_MS);
 }
 
 export function demandOf(limits: readonly string[], { cost }: Call): Demand {
@@ -57,7 +50,7 @@ export function serve(
   nowMs: number,
 ): Served {
   const served: Served = { grants: [], hold: undefined, held: undefined, changed: false };
-  const lead = leadMs(context);
+  const lead = leadMs(context.store);
   const contested = record.members.some((other) => other.place && other !== member);
   let waiter = queue.first;
   let run = waiter?.lane?.size ?? 0;

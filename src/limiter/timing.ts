@@ -1,0 +1,66 @@
+import { hasSlack, isWatched } from '../core/admission.js';
+import type { Hold } from '../core/hold.js';
+import { holdsAnything, RENEW_MS } from '../core/members.js';
+import { spanMs } from '../core/meter.js';
+import type { Store } from '../stores/store.js';
+import type { Gate } from './gate.js';
+import { deadlineOf } from './queue.js';
+import type { View } from './seat.js';
+
+// When a gate next asks its store.
+
+/** An update on a busy remote store takes about this many round trips. */
+const TRIPS = 4;
+const MAX_LEAD_MS = 120;
+/** From this lead on, the store is so slow that every write crowds out another. */
+const SLOW_LEAD_MS = 10;
+/** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
+const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
+
+/** How long an update may take: 0 on one machine. */
+export function leadMs(store: Store): number {
+  return Math.min(TRIPS * (store.latencyMs ?? 0), MAX_LEAD_MS);
+}
+
+/**
+ * How long news of a call may wait, in the hope of riding with a grant: 0 for as long as promises keep
+ * running, `undefined` for not at all. Its stamp is exact however late it is written.
+ */
+export function lingerMs(store: Store, { record, nowMs }: View): number | undefined {
+  if (store.inMemory) return undefined;
+  const lead = leadMs(store);
+  if (lead >= SLOW_LEAD_MS && !isWatched(record)) {
+    return Math.min(lead, ...record.meters.map((meter) => spanMs(meter) / 8));
+  }
+  return hasSlack(record, nowMs) ? 0 : undefined;
+}
+
+/** When to look again for the calls that `hold` stops, or to renew what the gate holds. */
+export function nextLookMs(gate: Gate, hold: Hold | undefined, view: View): number {
+  return Math.min(
+    hold ? endOfHoldMs(gate, hold, view) : Infinity,
+    deadlineMs(gate, view),
+    renewalMs(gate, view),
+  );
+}
+
+function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Hold, view: View): number {
+  // Behind its own parked permit, a key has nothing to look for until that one moves.
+  if (queue.size === 0 || (parked > 0 && !hold.certain)) return Infinity;
+  const lead = hold.certain && !view.record.pauses ? leadMs(store) : 0;
+  const waitMs = hold.lookAtMs - view.nowMs;
+  const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);
+  return view.localMs + (store.inMemory ? lookInMs : Math.min(lookInMs, POLL_MS[role]));
+}
+
+function deadlineMs({ queue: { mostUrgent } }: Gate, { localMs }: View): number {
+  const atMs = mostUrgent ? deadlineOf(mostUrgent) : Infinity;
+  // One that has passed is still waiting for a check on the holders.
+  return atMs > localMs ? atMs : localMs + 1;
+}
+
+function renewalMs({ context, parked }: Gate, { member: { holding }, localMs }: View): number {
+  if (context.store.inMemory || !holdsAnything(holding)) return Infinity;
+  const allParked = parked > 0 && Math.max(holding.unsent.requests ?? 0, holding.slots) <= parked;
+  return allParked ? Infinity : localMs + RENEW_MS;
+}
