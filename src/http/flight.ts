@@ -67,7 +67,7 @@ export class Flight {
     this.land();
     this.#withUsage((usage) => {
       this.usage = undefined;
-      const cost = usage.end();
+      const cost = usage.end(this.permit.reserved);
       if (cost) this.permit.settleEstimate(cost);
     });
     this.permit.release();

@@ -10,8 +10,11 @@ export interface MeteredRequest {
 /** Reads the real cost from a successful response's body as it passes, already decompressed. */
 export interface UsageReader {
   push(chunk: Uint8Array): void;
-  /** Called once, however the body ends: SDKs cancel a stream at its last event. `undefined` keeps the reservation. */
-  end(): Record<string, number> | undefined;
+  /**
+   * Called once, however the body ends: SDKs cancel a stream at its last event. `reserved` is what the attempt
+   * was charged, in which a stated cost outranks the estimate. `undefined` keeps the reservation.
+   */
+  end(reserved: Readonly<Record<string, number>>): Record<string, number> | undefined;
 }
 
 export interface Metering {

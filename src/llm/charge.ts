@@ -4,10 +4,14 @@ import type { Tokens, Usage } from './usage.js';
 /** `actual` settles a call at its real usage. `reserved` refunds nothing, but still charges usage above the estimate. */
 export type Charge = 'actual' | 'reserved';
 
-export interface Reservation extends Tokens {
+type Amounts = Readonly<Record<string, number>>;
+
+export interface ChargedCall {
   host: string;
   api: LlmApi;
   model: string | undefined;
+  /** The estimate of its input. */
+  input: number;
   /** Whether the request itself caps its output. */
   capped: boolean;
 }
@@ -17,39 +21,33 @@ const OPENAI_HOST = /(^|\.)api\.openai\.com$/;
 
 // A model's name tells its provider behind a gateway or proxy, but only in that provider's own API:
 // other servers copy the APIs and count in their own way.
-const isAnthropic = ({ host, api, model = '' }: Reservation): boolean =>
+const isAnthropic = ({ host, api, model = '' }: ChargedCall): boolean =>
   host === 'api.anthropic.com' || (api === 'anthropic-messages' && /claude/i.test(model));
-const isGoogle = ({ host, api, model = '' }: Reservation): boolean =>
+const isGoogle = ({ host, api, model = '' }: ChargedCall): boolean =>
   host === 'generativelanguage.googleapis.com' || (api.startsWith('gemini-') && /gemini/i.test(model));
 
 /** The part of a reservation that the provider holds on to, whatever the call really used. */
-function kept(reservation: Reservation, charge: Charge | undefined): Tokens {
-  if (charge === 'reserved') return reservation;
-  if (charge === 'actual' || isAnthropic(reservation) || isGoogle(reservation))
-    return { input: 0, output: 0 };
+function kept(call: ChargedCall, reserved: Amounts, charge: Charge | undefined): Amounts {
+  if (charge === 'reserved') return reserved;
+  if (charge === 'actual' || isAnthropic(call) || isGoogle(call)) return {};
   // OpenAI keeps the cap that a request states. With none, the reserved output was only our guess.
-  if (OPENAI_HOST.test(reservation.host) && !reservation.capped)
-    return { input: reservation.input, output: 0 };
-  return reservation;
+  if (OPENAI_HOST.test(call.host) && !call.capped) return inUnits({ input: call.input, output: 0 });
+  return reserved;
 }
 
 /** Anthropic's limits leave out cache reads, except for some models of the Claude 3 generation. */
-function cacheReadsAreFree(reservation: Reservation): boolean {
-  return isAnthropic(reservation) && !/claude-3/i.test(reservation.model ?? '');
+function cacheReadsAreFree(call: ChargedCall): boolean {
+  return isAnthropic(call) && !/claude-3/i.test(call.model ?? '');
 }
 
-export function inUnits({ input, output }: Tokens): Record<string, number> {
+export function inUnits({ input, output }: Tokens): Amounts {
   return { tokens: input + output, 'input-tokens': input, 'output-tokens': output };
 }
 
-/**
- * What a finished call counts for, in each unit whose reservation it changes. The others are left out:
- * the limiter holds an estimate above a whole limit at that limit, and must not be given it again as a debt.
- */
-export function settle(reservation: Reservation, usage: Usage, charge?: Charge): Record<string, number> {
-  const input = usage.input + (cacheReadsAreFree(reservation) ? 0 : (usage.cacheReads ?? 0));
-  const floor = inUnits(kept(reservation, charge));
-  const reserved = inUnits(reservation);
+/** What a finished call counts for, in each unit where that differs from what was `reserved`. */
+export function settle(call: ChargedCall, usage: Usage, reserved: Amounts, charge?: Charge): Amounts {
+  const input = usage.input + (cacheReadsAreFree(call) ? 0 : (usage.cacheReads ?? 0));
+  const floor = kept(call, reserved, charge);
   return Object.fromEntries(
     Object.entries(inUnits({ input, output: usage.output }))
       .map(([unit, used]) => [unit, Math.max(used, floor[unit] ?? 0)] as const)

@@ -1,7 +1,7 @@
 import { checkOptions, InvalidInput, show } from '../http/input.js';
 import type { Meter } from '../http/meter.js';
 import { apiAt, type LlmApi, modelOf } from './apis.js';
-import { type Charge, inUnits, type Reservation, settle } from './charge.js';
+import { type Charge, type ChargedCall, inUnits, settle } from './charge.js';
 import { asCount, isObject, type JsonObject, parseObject } from './json.js';
 import { guessTokens, MEDIA_TOKENS, promptOf } from './prompt.js';
 import { type Tokens, UsageScanner } from './usage.js';
@@ -66,7 +66,7 @@ export function createMeter(options: MeterOptions): Meter {
       ? await estimate({ api: api.name, model, body }, output, options)
       : { input: MEDIA_TOKENS, output };
     const capped = !readable || cap !== undefined;
-    const reservation: Reservation = { ...tokens, host: url.hostname, api: api.name, model, capped };
+    const call: ChargedCall = { input: tokens.input, host: url.hostname, api: api.name, model, capped };
     return {
       estimate: inUnits(tokens),
       key: model !== undefined && options.modelKey ? options.modelKey(model) : model,
@@ -76,9 +76,9 @@ export function createMeter(options: MeterOptions): Meter {
         const scanner = new UsageScanner(api.usage);
         return {
           push: (chunk) => scanner.push(chunk),
-          end() {
+          end(reserved) {
             const usage = scanner.end();
-            return usage && settle(reservation, usage, options.charge);
+            return usage && settle(call, usage, reserved, options.charge);
           },
         };
       },

@@ -30,6 +30,6 @@ export function meter(url, body, options = {}, request = {}) {
 export function charged(metering, chunks) {
   const reader = metering.read(new Headers());
   for (const chunk of chunks) reader.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
-  const settled = reader.end();
+  const settled = reader.end(metering.estimate);
   return settled && { ...metering.estimate, ...settled };
 }

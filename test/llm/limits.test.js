@@ -60,6 +60,15 @@ test('an estimate above the whole limit waits for an empty window, then goes', a
   expect(second).toBeLessThanOrEqual(62_001);
 });
 
+test.each([
+  ['is not refunded', 5000, 600, 5000],
+  ['is raised to the real usage', 50, 100, 100],
+])('where the reservation is kept, a stated cost %s', async (_name, stated, uses, charged) => {
+  const { call, clock, limiter } = setUp(TEN_THOUSAND, { charge: 'reserved', cost: { tokens: stated } });
+  await Promise.all([call({ max_tokens: 450, uses }), clock.advance(3000)]);
+  expect((await limiter.status()).limits[0].used).toBe(charged);
+});
+
 test('only the units that the limits name are charged', async () => {
   const calls = [{ max_tokens: 8000 }, { max_tokens: 8000 }];
   expect(await setUp({ limits: '10,000 input-tokens/min' }).run(...calls)).toEqual([0, 0]);
