@@ -1,0 +1,21 @@
+// What `paceline run` adds to a command when the quota is free.
+import { execFileSync } from 'node:child_process';
+import { CLI, inRounds, rounded, target, times, withDir } from '../tools.js';
+
+export function measure() {
+  return withDir(async (dir) => {
+    const run = [CLI, 'run', '--name', 'bench', '--limit', '1000/s', '--store', dir, '--', 'true'];
+    const [node, paceline] = await inRounds(41, [{ args: ['-e', '0'] }, { args: run }], ({ args }) => {
+      const startMs = performance.now();
+      execFileSync(process.execPath, args);
+      return { ms: performance.now() - startMs };
+    });
+    return { nodeMs: node.ms, pacelineMs: paceline.ms };
+  });
+}
+
+export function tables({ nodeMs, pacelineMs }) {
+  const ratio = pacelineMs / nodeMs;
+  const measured = `${times(ratio)} (${rounded(pacelineMs)} ms and ${rounded(nodeMs)} ms)`;
+  return [[target('`paceline run -- true`, against `node -e 0`', measured, 'under 2×', ratio < 2)]];
+}
