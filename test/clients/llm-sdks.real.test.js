@@ -78,7 +78,7 @@ describe.each(STREAMS)('$name', ({ heading, reply, open, textOf, unit = 'tokens'
 
   /** A later call is written after any settlement would have been. */
   async function expectKept({ limiter, reserved }) {
-    await limiter.run(() => {});
+    await limiter.run(() => {}, { cost: { [unit]: 0 } });
     expect(await used(limiter, unit)).toBe(reserved);
   }
 
@@ -142,10 +142,10 @@ test('a request with an image of 20 MB is recognised, and the image is not count
   expect(await used(limiter, 'tokens')).toBe(1000 + 5 + 400);
 });
 
-test('an upload counts as one request and no tokens', async () => {
+test('an upload counts as a plain request, which is 1 of each unit', async () => {
   const server = await serve((_request, response) => sendJson(response, { id: 'f1' }));
   const { openai, limiter } = await recipe('OpenAI');
   await openai.files.create({ file: new File(['{}'], 'a.jsonl'), purpose: 'batch' });
   expect(String(server.seen[0].body)).toContain('a.jsonl');
-  expect([await used(limiter), await used(limiter, 'tokens')]).toEqual([1, 0]);
+  expect([await used(limiter), await used(limiter, 'tokens')]).toEqual([1, 1]);
 });
