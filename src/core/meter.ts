@@ -112,11 +112,11 @@ export function usedNow(meter: Meter, nowMs: number): number {
 export function meterWaitMs(meter: Meter, inTransit: number, wanted: number, nowMs: number): number {
   if (meter.kind === 'bucket') return refillWaitMs(meter, meter, nowMs, inTransit + wanted);
   if (meter.used + inTransit + wanted <= meter.capacity + EPSILON) return 0;
+  const windows = Math.max(0, Math.ceil((wanted - EPSILON) / meter.capacity) - 1);
+  const excess = meter.used + inTransit + wanted - (windows + 1) * meter.capacity;
   // What is in transit could all arrive now, and would then be gone in one window, however much it is.
-  const total = Math.min(inTransit, meter.capacity) + wanted;
-  const windows = Math.max(0, Math.ceil((total - EPSILON) / meter.capacity) - 1);
-  const excess = meter.used + total - (windows + 1) * meter.capacity;
-  const roomInMs = excess > EPSILON ? stampCoveringMs(meter.log, excess) + meter.windowMs - nowMs : 0;
+  const freedFromMs = excess > meter.used + EPSILON ? nowMs : stampCoveringMs(meter.log, excess);
+  const roomInMs = excess > EPSILON ? freedFromMs + meter.windowMs - nowMs : 0;
   return roomInMs + windows * meter.windowMs;
 }
 
