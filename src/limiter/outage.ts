@@ -27,6 +27,8 @@ export class Outage {
   /** Refuses those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
   endure(queue: Queue, seat: Seat): number {
     const nowMs = this.#context.clock.now();
+    // A look that comes this late means that we were blocked ourselves, and the reply may be waiting for us.
+    if (this.error === undefined && nowMs > this.#scanAtMs + RETRY_MS) this.#scanAtMs = nowMs + RETRY_MS;
     if (nowMs >= this.#scanAtMs) {
       this.#scanAtMs = nowMs + RETRY_MS;
       const errorFor = (sinceMs: number, deadlineMs: number): StoreUnavailable | false => {
