@@ -1,4 +1,4 @@
-import { allowanceHold, drawDown, isOverdrawn } from './allowance.js';
+import { allowanceHold, drawDown, isOverdrawn, type Unused } from './allowance.js';
 import { EPSILON } from './cost.js';
 import { type Demand, type Hold, holdOpen, holdUntil, longer } from './hold.js';
 import { inTransit } from './ledger.js';
@@ -56,8 +56,12 @@ export function admit(record: QuotaRecord, demand: Demand, reports: boolean, atM
 }
 
 /** Whether a permit that was granted during `incident`, and has been waiting since, may still be used. */
-export function isStillGood(record: QuotaRecord, incident: number, nowMs: number): boolean {
-  return record.incident === incident && !record.pauses && !isOverdrawn(record, nowMs);
+export function isStillGood(
+  record: QuotaRecord,
+  permit: Unused & { incident: number },
+  nowMs: number,
+): boolean {
+  return record.incident === permit.incident && !record.pauses && !isOverdrawn(record, permit, nowMs);
 }
 
 /** Whether someone may be waiting on what a call does next, other than by the clock. */

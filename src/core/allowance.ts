@@ -80,14 +80,22 @@ export function allowanceHold(record: QuotaRecord, demand: Demand, nowMs: number
   return hold;
 }
 
-/** Whether more has been granted than the server has left, so that a permit not yet used must go back. */
-export function isOverdrawn(record: QuotaRecord, nowMs: number): boolean {
-  return (record.allowances ?? []).some(
-    (allowance) =>
-      allowance.probedAtMs === undefined &&
-      Math.min(unanswered(record, allowance.unit), allowance.limit || Infinity) >
-        remainingAt(allowance, nowMs) + EPSILON,
-  );
+/** A permit that was granted at `atMs` and has not been used yet. */
+export interface Unused {
+  cost: Readonly<Amounts>;
+  atMs: number;
+  reports: boolean;
+}
+
+/** Whether more has been granted than the server has left, so that `permit` must go back. */
+export function isOverdrawn(record: QuotaRecord, permit: Unused, nowMs: number): boolean {
+  return (record.allowances ?? []).some((allowance) => {
+    const { unit, limit, heardAtMs, probedAtMs } = allowance;
+    // One that reports nothing was charged at its grant, which a later report has overwritten.
+    const uncharged = !permit.reports && heardAtMs >= permit.atMs ? (permit.cost[unit] ?? 0) : 0;
+    const granted = Math.min(unanswered(record, unit) + uncharged, limit || Infinity);
+    return probedAtMs === undefined && granted > remainingAt(allowance, nowMs) + EPSILON;
+  });
 }
 
 /** Charges a call that no report will account for. */

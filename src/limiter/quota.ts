@@ -236,7 +236,7 @@ export function keyRecord(key: string): string {
 /** A pause may have been heard, or the permit may have lapsed, while the call waited at a later gate. */
 async function allStillGood(claims: readonly Claim[], call: Call): Promise<boolean> {
   const looks = claims.map(({ gate, grant }) =>
-    gate.ask((record, _, nowMs) => isStillGood(record, grant.incident, nowMs), call, true),
+    gate.ask((record, _, nowMs) => isStillGood(record, grant, nowMs), call, true),
   );
   return (await Promise.all(looks)).every(Boolean) && claims.every(({ isCurrent }) => isCurrent);
 }

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { StoreUnavailable } from '../../src/index.js';
+import { engineOf } from '../../src/limiter/job.js';
 import { ManualClock } from '../../src/testing/index.js';
 import { manualWorld } from '../support/manual.js';
 
@@ -109,4 +110,40 @@ test('a key that was forgotten while its call ran is closed again when the call 
   (await acquired).release();
   await clock.advance('10s');
   expect(store.openKeys).toBe(0);
+});
+
+test('a window that a laxer process has overdrawn is free again after one window, not two', async () => {
+  const { clock, limiter, watch } = manualWorld();
+  const api = limiter({ limits: '100 tokens/s' });
+  await api.run(() => {}, { cost: { tokens: 100 } });
+  await limiter({ limits: '200 tokens/s', margin: 50 }).acquire({ cost: { tokens: 50 } });
+  const outcome = watch(api.run(() => 'sent', { cost: { tokens: 100 }, maxWait: 1500 }));
+  await clock.advance('3s');
+  expect(outcome).toEqual({ value: 'sent', atMs: 1050 });
+});
+
+test("a call that waits with its key's permit stops when the server says that the key has nothing left", async () => {
+  const { clock, limiter, submit, sleep } = manualWorld();
+  const api = limiter({ limits: '1/s', perKey: [] });
+  const budgets = [{ id: 'hour', unit: 'requests', remaining: 0, resetInMs: 5000 }];
+  const attempt = async (permit) => {
+    await sleep(100);
+    return { answer: { kind: 'ok', budgets }, next: 'done', result: () => permit.release() };
+  };
+  engineOf(api).execute({ draw: () => ({ key: 'a' }), attempt }, {});
+  await clock.advance(10);
+  const times = submit(api, 1, { key: 'a' });
+  await clock.advance('10s');
+  expect(times).toEqual([5100]);
+});
+
+test('a process that was blocked while it asked the store does not take the store for dead', async () => {
+  const { clock, store, limiter, watch } = distantWorld();
+  // Timers run before replies are read.
+  store.tripMs = 1100;
+  const outcome = watch(limiter({ limits: '5/s' }).run(() => 'sent', { maxWait: 0 }));
+  await clock.advance(1);
+  clock.stall('2s');
+  await clock.advance(1);
+  expect(outcome.value).toBe('sent');
 });
