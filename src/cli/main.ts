@@ -1,7 +1,7 @@
-import { createRequire } from 'node:module';
+import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { exitCodeFor } from './exit.js';
-import { printable, writeErr, writeOut } from './output.js';
+import { printableLines, writeErr, writeOut } from './output.js';
 
 /** A command's file gives it its description, options and action. */
 const COMMANDS: Record<string, () => Promise<{ define(command: Command): void }>> = {
@@ -23,6 +23,10 @@ Examples:
 Every process of this account that uses a name shares its quota.
 "paceline <command> --help" gives a command's options and examples.`;
 
+function ownVersion(): string {
+  return JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')).version;
+}
+
 async function main(first: string): Promise<void> {
   const program = new Command('paceline')
     .description("Keep calls inside an API's rate limit, however many processes share it.")
@@ -32,15 +36,14 @@ async function main(first: string): Promise<void> {
       writeOut,
       writeErr,
       // Commander quotes what was typed, and puts a suggestion on a line of its own.
-      outputError: (text, write) =>
-        write(`paceline: ${text.replace(/^error: /, '').replace(/.+/g, printable)}`),
+      outputError: (text, write) => write(`paceline: ${printableLines(text.replace(/^error: /, ''))}`),
     })
     .showHelpAfterError('Add --help to see the options and examples.')
     .addHelpText('after', EXAMPLES);
 
   // Scripts pay for start-up on every call, so a command loads only itself.
   const chosen = Object.entries(COMMANDS).filter(([name]) => name === first);
-  if (chosen.length === 0) program.version(createRequire(import.meta.url)('../../package.json').version);
+  if (chosen.length === 0) program.version(ownVersion());
   for (const [name, load] of chosen.length > 0 ? chosen : Object.entries(COMMANDS)) {
     (await load()).define(program.command(name));
   }

@@ -6,6 +6,10 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
+export function printableLines(text: string): string {
+  return text.replace(/[^\n]+/g, printable);
+}
+
 const guarded = new WeakSet<NodeJS.WriteStream>();
 
 /** Resolves once the text has left, or with the reason why it could not, such as a reader that has gone. */

@@ -3,7 +3,7 @@ import { createLimiter, openStore, type Status, type Store } from '../index.js';
 import type { TargetFlags } from './control.js';
 import { Failure, print } from './exit.js';
 import { storeOption } from './options.js';
-import { printable } from './output.js';
+import { printableLines } from './output.js';
 import { lookOf, renderQuotas } from './status/view.js';
 import { watch, watchJson } from './status/watch.js';
 
@@ -44,7 +44,7 @@ async function status(name: string | undefined, flags: StatusFlags): Promise<voi
     return quotas.filter((quota) => quota.known);
   };
   const json = (quotas: Status[], indent?: number) =>
-    `${JSON.stringify(name === undefined ? quotas : quotas[0], null, indent).replace(/[^\n]+/g, printable)}\n`;
+    `${printableLines(JSON.stringify(name === undefined ? quotas : quotas[0], null, indent))}\n`;
 
   try {
     if (flags.watch)

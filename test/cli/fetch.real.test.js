@@ -166,3 +166,9 @@ test('a terminal gets a bar with the rate, the time left and the reason for the 
   expect(stdout).toContain('waiting: the limit 1/150ms is used up');
   expect(stdout).toMatch(/Line 13 was skipped.*12 fetched, 1 bad line/s);
 });
+
+test('a body cannot steer the terminal that results go to', async () => {
+  const { terminal } = await fetchWorld(['/a'], (_, response) => response.end('\x9b2J\u202e'));
+  const { stdout } = await terminal('paceline fetch -q -n api -l 9/s urls.txt').exited;
+  expect(stdout).toContain('"body":"\\u009b2J\\u202e"');
+});

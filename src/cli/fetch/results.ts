@@ -11,6 +11,7 @@ import {
 } from 'node:fs';
 import { show } from '../../http/engine.js';
 import { EXIT, Failure, print } from '../exit.js';
+import { printableLines } from '../output.js';
 import { lockUntilExit } from './lock.js';
 import { isTornResult, urlOfResult } from './result.js';
 import { UrlSet } from './url-set.js';
@@ -30,7 +31,11 @@ const MAX_LINE_BYTES = 530_000_000;
 
 /** Without a path, results go to stdout, and nothing is resumed. */
 export async function openResults(path: string | undefined, list: Stats): Promise<Results> {
-  if (path === undefined) return { earlier: new UrlSet(), append: print, close() {} };
+  if (path === undefined) {
+    // JSON leaves some controls raw that a terminal obeys.
+    const append = process.stdout.isTTY ? (line: string) => print(printableLines(line)) : print;
+    return { earlier: new UrlSet(), append, close() {} };
+  }
   try {
     // Before it is opened, because opening a named pipe can block.
     const stats = statSync(path, { throwIfNoEntry: false });
