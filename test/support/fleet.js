@@ -41,12 +41,17 @@ export async function runFleet({ store, limits, processes, callers, url, during 
 
 /**
  * Runs a fleet at `perSecond` against a server that allows exactly that.
- * `declared` sets a different limit in the clients, for a control.
+ * `declared` sets a different limit in the clients, for a control. `during` is given the server.
  */
-export async function runFleetAgainstServer({ perSecond, declared = perSecond, ...fleet }) {
+export async function runFleetAgainstServer({ perSecond, declared = perSecond, during, ...fleet }) {
   const server = await startStrictServer({ limit: perSecond });
   try {
-    const { endMs, members } = await runFleet({ ...fleet, limits: `${declared}/s`, url: server.url });
+    const { endMs, members } = await runFleet({
+      ...fleet,
+      limits: `${declared}/s`,
+      url: server.url,
+      during: () => during(server),
+    });
     const arrivals = await server.arrivals();
     return {
       arrivals,
