@@ -55,6 +55,11 @@ export function admit(record: QuotaRecord, demand: Demand, reports: boolean, atM
   return startProbe(record, atMs);
 }
 
+/** Whether `admit` needs the true time, and not only one at which the call fitted. */
+export function datesGrants(record: QuotaRecord): boolean {
+  return record.pace !== undefined || record.allowances !== undefined || record.throttle !== undefined;
+}
+
 /** Whether a permit that was granted during `incident`, and has been waiting since, may still be used. */
 export function isStillGood(
   record: QuotaRecord,

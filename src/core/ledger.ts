@@ -1,5 +1,5 @@
-import type { Amounts } from './cost.js';
-import type { Limit } from './limits.js';
+import { type Amounts, ONE_REQUEST } from './cost.js';
+import { type Limit, REQUESTS } from './limits.js';
 import { addEntry, type Log, lastStampMs, logTotal, removeAmount, takeUntil } from './log.js';
 import { countArrivals, forgetOld, newMeter, refund, spanMs } from './meter.js';
 import type { QuotaRecord } from './record.js';
@@ -8,14 +8,16 @@ import type { QuotaRecord } from './record.js';
 export function count(record: QuotaRecord, amounts: Readonly<Amounts>, atMs: number): void {
   // What is older than the record belongs to a lost one: see `restore`.
   const stampMs = Math.max(atMs, record.bornAtMs);
-  for (const unit in amounts) {
-    const amount = amounts[unit] as number;
-    if (amount <= 0) continue;
-    const pending = record.pending[unit];
-    if (pending) addEntry(pending, stampMs, amount);
-    else record.pending[unit] = [stampMs, amount];
-  }
+  if (amounts === ONE_REQUEST) addPending(record, REQUESTS, stampMs, 1);
+  else for (const unit in amounts) addPending(record, unit, stampMs, amounts[unit] as number);
   record.totalCalls += amounts.requests ?? 0;
+}
+
+function addPending(record: QuotaRecord, unit: string, atMs: number, amount: number): void {
+  if (amount <= 0) return;
+  const pending = record.pending[unit];
+  if (pending) addEntry(pending, atMs, amount);
+  else record.pending[unit] = [atMs, amount];
 }
 
 /** Takes back amounts that were counted at `atMs`. */
@@ -27,25 +29,6 @@ export function uncount(record: QuotaRecord, amounts: Readonly<Amounts>, atMs: n
     else for (const meter of record.meters) if (meter.unit === unit) refund(meter, atMs, amount, nowMs);
   }
   record.totalCalls -= amounts.requests ?? 0;
-}
-
-/**
- * Counts a call as arrived by `atMs` instead of by `beforeMs`, if it was counted before.
- * Proof of arrival never makes it later. Returns the time at which it is now counted.
- */
-export function recount(
-  record: QuotaRecord,
-  cost: Readonly<Amounts>,
-  beforeMs: number | undefined,
-  arrival: { atMs: number; proven: boolean },
-  nowMs: number,
-): number {
-  if (beforeMs !== undefined) {
-    if (arrival.proven && beforeMs <= arrival.atMs) return beforeMs;
-    uncount(record, cost, beforeMs, nowMs);
-  }
-  count(record, cost, arrival.atMs);
-  return arrival.atMs;
 }
 
 /** Lets time pass: what has arrived by now starts to age, and what is old enough leaves its window. */
@@ -70,6 +53,7 @@ export function inTransit(record: QuotaRecord, unit: string): number {
 
 /** Makes sure that `limits` are counted. Returns whether any was new. */
 export function declare(record: QuotaRecord, limits: readonly Limit[], nowMs: number): boolean {
+  if (limits.every((limit, i) => record.meters[i]?.text === limit.text)) return false;
   const missing = limits.filter((limit) => !record.meters.some(({ text }) => text === limit.text));
   record.meters.push(...missing.map((limit) => newMeter(limit, record.meters, record.bornAtMs, nowMs)));
   return missing.length > 0;

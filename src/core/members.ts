@@ -40,18 +40,15 @@ export function addShare(holding: Holding, { cost, slot, reports }: Share): void
 
 /** Copies what a member holds into the record, less slots that no limit counts. Returns whether it is news. */
 export function declareHolding(record: QuotaRecord, member: Member, holding: Holding): boolean {
-  const before = member.holding;
-  const slots = countsSlots(record) ? holding.slots : 0;
-  member.holding = {
-    ...before,
-    unsent: tidied(holding.unsent),
-    unanswered: tidied(holding.unanswered),
-    slots,
-  };
+  const declared = member.holding;
+  const { unsent, unanswered, slots } = declared;
+  declared.unsent = tidied(holding.unsent);
+  declared.unanswered = tidied(holding.unanswered);
+  declared.slots = countsSlots(record) ? holding.slots : 0;
   return (
-    before.slots !== slots ||
-    !sameAmounts(before.unsent, member.holding.unsent) ||
-    !sameAmounts(before.unanswered, member.holding.unanswered)
+    slots !== declared.slots ||
+    !sameAmounts(unsent, declared.unsent) ||
+    !sameAmounts(unanswered, declared.unanswered)
   );
 }
 

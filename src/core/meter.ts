@@ -38,8 +38,15 @@ export function spanMs(limit: Limit): number {
 
 /** A meter for a newly declared limit, which takes over what the `others` know was spent. */
 export function newMeter(limit: Limit, others: readonly Meter[], bornAtMs: number, nowMs: number): Meter {
+  // Spelled out, because V8 is many times slower at a spread that other fields follow.
+  const { text, kind, unit, amount, windowMs, capacity } = limit;
   const meter: Meter = {
-    ...limit,
+    text,
+    kind,
+    unit,
+    amount,
+    windowMs,
+    capacity,
     log: [],
     used: 0,
     debt: 0,
@@ -47,10 +54,11 @@ export function newMeter(limit: Limit, others: readonly Meter[], bornAtMs: numbe
     sinceMs: bornAtMs,
     declaredAtMs: 0,
   };
-  const kin = others.filter(({ unit }) => unit === limit.unit).sort((a, b) => spanMs(a) - spanMs(b));
+  if (others.length === 0) return meter;
+  const kin = others.filter((other) => other.unit === unit).sort((a, b) => spanMs(a) - spanMs(b));
   // The shortest log that reaches back far enough is the most exact.
   const source = kin.find((other) => spanMs(other) >= spanMs(limit)) ?? kin.at(-1);
-  if (others.length > 0) meter.sinceMs = Math.floor(nowMs) + 1;
+  meter.sinceMs = Math.floor(nowMs) + 1;
   if (source) {
     meter.sinceMs = Math.max(source.sinceMs, Math.floor(nowMs - spanMs(source)) + 1);
     countArrivals(meter, source.log);

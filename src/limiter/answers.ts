@@ -1,11 +1,12 @@
 import { hearBudgets } from '../core/allowance.js';
 import type { Answer } from '../core/answer.js';
-import { deposit } from '../core/budget.js';
+
 import { slowDown } from '../core/pace.js';
-import { endProbe, hearRefusal, hearSuccess, MAX_SERVER_WAIT_MS, pausesAll } from '../core/pause.js';
+import { endProbe, hearRefusal, MAX_SERVER_WAIT_MS, pausesAll } from '../core/pause.js';
+import { countSuccess } from './arrival.js';
 import type { Claim } from './claim.js';
 import type { Gate } from './gate.js';
-import type { Edit } from './notes.js';
+import { type Edit, noteOf } from './notes.js';
 
 // Takes what a server said to the records that it concerns.
 
@@ -42,14 +43,13 @@ export function hearNothing(claim: Claim): void {
   conclude(claim, undefined);
 }
 
-function conclude({ gate, grant, call }: Claim, answer: Answer | undefined): void {
+function conclude(claim: Claim, answer: Answer | undefined): void {
+  const { gate, grant } = claim;
   const { cost, atMs, incident, probe, reports } = grant;
   gate.seat.tell((record, heardAtMs, nowMs) => {
     if (probe) endProbe(record, incident, true);
     if (reports) hearBudgets(record, answer, { cost, grantedAtMs: atMs, heardAtMs });
-    if (answer?.kind !== 'ok') return;
-    hearSuccess(record, incident);
-    if (gate.role === 'shared' && !call.isRetry) deposit(record.budget, nowMs);
+    if (answer?.kind === 'ok') countSuccess(record, claim, nowMs);
   });
   if (answer?.budgets?.length) gate.hurry();
 }
@@ -68,11 +68,10 @@ function pause(gate: Gate, answer: Answer, incident = Infinity): void {
     if (settings.adaptive && isNews && answer.waitMs === undefined)
       slowDown(record, seat.texts, repeated, nowMs);
   };
-  seat.notes.post(edit, {
-    done() {
-      if (waitMs > 0) context.emit({ type: 'pause', waitMs, cause: answer.cause ?? 'retryIf' });
-    },
-  });
+  const done = (): void => {
+    if (waitMs > 0) context.emit({ type: 'pause', waitMs, cause: answer.cause ?? 'retryIf' });
+  };
+  seat.notes.post(noteOf(edit, { done }));
   gate.hurry();
 }
 

@@ -1,15 +1,16 @@
 import type { Answer } from '../core/answer.js';
-import { deposit } from '../core/budget.js';
+
 import { type Amounts, addAmounts, isNothing, parseCost, usableAmounts } from '../core/cost.js';
-import { count, recount, uncount } from '../core/ledger.js';
+import { count, uncount } from '../core/ledger.js';
 import { LEASE_MS, RENEW_MS, type Share } from '../core/members.js';
-import { endProbe, hearSuccess } from '../core/pause.js';
-import type { QuotaRecord } from '../core/record.js';
+import { endProbe } from '../core/pause.js';
 import { hear, hearNothing } from './answers.js';
+import { Arrival, countSuccess } from './arrival.js';
 import type { Call } from './context.js';
 import type { Gate } from './gate.js';
 import { unmark } from './handed.js';
 import type { JobPermit } from './job.js';
+import type { View } from './seat.js';
 import type { Cost } from './types.js';
 
 /** What a gate decided for one call. */
@@ -30,9 +31,6 @@ export class Claim implements JobPermit {
   earlier: Claim | undefined;
   /** The function of a `run` that was queued. */
   work: unknown;
-  /** On the limiter's clock: when it was granted, and when it may be used, if that is later. */
-  grantedLocalMs = 0;
-  usableLocalMs = 0;
   /** Its place among the claims that are about to be marked as having left. */
   handedIndex = -1;
 
@@ -40,17 +38,19 @@ export class Claim implements JobPermit {
   readonly #gate: Gate;
   readonly #call: Call;
   readonly #grant: Grant;
+  /** The update that granted it. */
+  readonly #view: View;
   readonly #generation: number;
   #phase: Phase = 'unsent';
   #cost: Readonly<Amounts>;
-  /** Where the record counts it. A box, because notes fill it in only when they are applied. */
-  #counted: { atMs: number | undefined } | undefined;
+  #arrival: Arrival | undefined;
   #slot: boolean;
   #answered = false;
   #settled = false;
 
-  constructor(gate: Gate, call: Call, grant: Grant) {
+  constructor(gate: Gate, call: Call, grant: Grant, view: View) {
     this.#gate = gate;
+    this.#view = view;
     this.#call = call;
     this.#grant = grant;
     this.#generation = gate.seat.generation;
@@ -68,6 +68,15 @@ export class Claim implements JobPermit {
 
   get grant(): Grant {
     return this.#grant;
+  }
+
+  /** How long before its time it was granted. */
+  get earlyMs(): number {
+    return this.#gate.context.store.inMemory ? 0 : this.#grant.atMs - this.#view.nowMs;
+  }
+
+  get usableLocalMs(): number {
+    return this.#view.localMs + this.earlyMs;
   }
 
   get reserved(): Readonly<Amounts> {
@@ -89,7 +98,7 @@ export class Claim implements JobPermit {
     if (!this.isCurrent) return false;
     if (store.inMemory) return true;
     const nowMs = clock.now();
-    return nowMs >= this.usableLocalMs && nowMs - this.grantedLocalMs < LEASE_MS - RENEW_MS;
+    return nowMs >= this.usableLocalMs && nowMs - this.#view.localMs < LEASE_MS - RENEW_MS;
   }
 
   sent(): void {
@@ -140,13 +149,13 @@ export class Claim implements JobPermit {
     if (phase !== 'arrived' && phase !== 'cancelled') {
       const { seat } = this.#gate;
       const cost = this.#cost;
-      const counted = this.#counted;
+      const arrival = this.#arrival;
       const { probe, incident } = this.#grant;
       if (phase === 'unsent') this.#dropUnsent();
       this.#phase = 'cancelled';
       this.takeAnswer();
       seat.tell((record, _stampMs, nowMs) => {
-        if (counted?.atMs !== undefined) uncount(record, cost, counted.atMs, nowMs);
+        if (arrival?.countedAtMs !== undefined) uncount(record, cost, arrival.countedAtMs, nowMs);
         if (probe) endProbe(record, incident, false);
       });
     }
@@ -192,29 +201,16 @@ export class Claim implements JobPermit {
   }
 
   #arrive(succeeded: boolean): void {
-    const { seat } = this.#gate;
-    if (this.#phase !== 'arrived' && this.#phase !== 'cancelled') this.#count('arrived', 0, succeeded);
-    else if (succeeded) seat.tell((record, _stampMs, nowMs) => this.#succeed(record, nowMs));
+    if (this.#phase !== 'arrived' && this.#phase !== 'cancelled')
+      this.#count('arrived', undefined, succeeded);
+    else if (succeeded) this.#gate.seat.tell((record, _stampMs, nowMs) => countSuccess(record, this, nowMs));
   }
 
-  #count(phase: Phase, marginMs: number, succeeded = false): void {
-    const gate = this.#gate;
-    const cost = this.#cost;
-    const before = this.#counted;
-    const counted: { atMs: number | undefined } = { atMs: undefined };
+  #count(phase: Phase, marginMs: number | undefined, succeeded = false): void {
     if (this.#phase === 'unsent') this.#dropUnsent();
     this.#phase = phase;
-    this.#counted = counted;
-    gate.seat.tell((record, stampMs, nowMs) => {
-      const arrival = { atMs: stampMs + marginMs, proven: phase === 'arrived' };
-      counted.atMs = recount(record, cost, before?.atMs, arrival, nowMs);
-      if (succeeded) this.#succeed(record, nowMs);
-    });
-  }
-
-  #succeed(record: QuotaRecord, nowMs: number): void {
-    hearSuccess(record, this.#grant.incident);
-    if (this.#gate.role === 'shared') deposit(record.budget, nowMs);
+    this.#arrival = new Arrival(this.#cost, marginMs, this.#arrival, succeeded ? this : undefined);
+    this.#gate.seat.note(this.#arrival);
   }
 
   #end(): void {
@@ -242,11 +238,12 @@ export class Claim implements JobPermit {
       extra[unit] = Math.max(0, used - held);
     }
     if (isNothing(refund) && isNothing(extra)) return;
-    const counted = this.#counted;
+    const arrival = this.#arrival;
     seat.tell((record, stampMs, nowMs) => {
-      if (counted?.atMs !== undefined) uncount(record, refund, counted.atMs, nowMs);
+      const atMs = arrival?.countedAtMs;
+      if (atMs !== undefined) uncount(record, refund, atMs, nowMs);
       // The server may have charged it as late as now.
-      count(record, extra, Math.max(stampMs, counted?.atMs ?? stampMs));
+      count(record, extra, Math.max(stampMs, atMs ?? stampMs));
     });
   }
 }

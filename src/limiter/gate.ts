@@ -1,4 +1,4 @@
-import { holdFor } from '../core/admission.js';
+import { datesGrants, holdFor } from '../core/admission.js';
 import { StoreUnavailable } from '../core/errors.js';
 import type { Hold } from '../core/hold.js';
 import type { Limit } from '../core/limits.js';
@@ -7,12 +7,12 @@ import type { Member, QuotaRecord } from '../core/record.js';
 import { advance } from '../core/upkeep.js';
 import { onAbort } from './abort.js';
 import { newAlarm } from './alarms.js';
-import { Claim } from './claim.js';
+import { Claim, type Grant } from './claim.js';
 import type { Call, Context } from './context.js';
 import { LifeCheck } from './holders.js';
-import type { Edit } from './notes.js';
+import { type Edit, noteOf } from './notes.js';
 import { Outage } from './outage.js';
-import { Queue } from './queue.js';
+import { Queue, sinceOf, type Waiter } from './queue.js';
 import { outlasts, Review } from './review.js';
 import { afterMicrotasks, inMicrotask } from './runtime.js';
 import { Seat, type View } from './seat.js';
@@ -73,16 +73,20 @@ export class Gate {
     if (!seat.isLiveAndAlone) this.pump();
     if (!seat.view || !seat.isLiveAndAlone) return undefined;
     const { record, member } = seat.view;
-    const nowMs = seat.liveNow();
-    advance(record, nowMs);
     const demand = demandOf(seat.texts, call);
-    if (holdFor(record, demand, nowMs)) return undefined;
-    return new Claim(this, call, grantCall(record, member, call, demand, nowMs));
+    // What fitted at the record's last time fits now, which spares a reading of the clock.
+    let nowMs = record.atMs;
+    if (datesGrants(record) || holdFor(record, demand, nowMs)) {
+      nowMs = seat.liveNow();
+      advance(record, nowMs);
+      if (holdFor(record, demand, nowMs)) return undefined;
+    }
+    return new Claim(this, call, grantCall(record, member, call, demand, nowMs), seat.view);
   }
 
   enqueue(call: Call, work?: unknown): Promise<Claim> {
     return new Promise((resolve) => {
-      this.queue.add(call, work, resolve);
+      this.queue.add(call, work, resolve, this.#outage !== undefined);
       this.#soon();
     });
   }
@@ -98,12 +102,9 @@ export class Gate {
       const keepResult: Edit = (...given) => {
         result = edit(...given);
       };
-      this.seat.notes.post(keepResult, {
-        quiet,
-        maxWaitMs: call?.maxWaitMs,
-        done: () => resolve(result),
-        fail,
-      });
+      this.seat.notes.post(
+        noteOf(keepResult, { quiet, maxWaitMs: call?.maxWaitMs, done: () => resolve(result), fail }),
+      );
       this.pump();
     });
     return stopWatching ? asked.finally(stopWatching) : asked;
@@ -210,17 +211,18 @@ export class Gate {
   readonly #deliver = (view: View): void => {
     const { context, queue, seat } = this;
     const waited: number[] = [];
-    for (const { waiter, grant } of (this.#served as Served).grants) {
-      addShare(seat.holding, grant);
-      const claim = new Claim(this, waiter.call, grant);
+    const { grants, waiters } = this.#served as Served;
+    for (let i = 0; i < grants.length; i++) {
+      const waiter = waiters[i] as Waiter;
+      const claim = new Claim(this, waiter.call, grants[i] as Grant, view);
+      addShare(seat.holding, claim.grant);
       claim.work = waiter.work;
-      claim.grantedLocalMs = view.localMs;
-      claim.usableLocalMs = view.localMs + (grant.atMs - view.nowMs);
       // It was aborted or refused while the store was being asked.
-      if (!waiter.lane) claim.cancel();
+      if (waiter.state === 'gone') claim.cancel();
       else {
-        if (waiter.held && context.settings.onEvent)
-          waited.push(Math.floor(claim.usableLocalMs - waiter.sinceMs));
+        if (context.settings.onEvent && waiter.state === 'held') {
+          waited.push(Math.floor(view.localMs + claim.earlyMs - sinceOf(waiter)));
+        }
         queue.remove(waiter);
         waiter.resolve(claim);
       }

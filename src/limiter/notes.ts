@@ -15,11 +15,17 @@ export interface Receipt {
   maxWaitMs?: number | undefined;
 }
 
-interface Note {
+/** Something that the record has to be told. */
+export interface Note {
   edit: Edit;
-  receipt: Receipt | undefined;
-  localMs: number;
+  receipt?: Receipt | undefined;
+  /** When it happened: by the limiter's clock once it is posted, and by the store's once it is applied. */
+  localMs: number | undefined;
   stampMs: number | undefined;
+}
+
+export function noteOf(edit: Edit, receipt?: Receipt): Note {
+  return { edit, receipt, localMs: undefined, stampMs: undefined };
 }
 
 const VOID: Receipt = { quiet: true, done() {} };
@@ -43,14 +49,15 @@ export class Notes {
     return this.#notes.some(({ receipt }) => receipt?.fail);
   }
 
-  post(edit: Edit, receipt?: Receipt): void {
-    this.#notes.push({ edit, receipt, localMs: this.#clock.now(), stampMs: undefined });
+  post(note: Note): void {
+    note.localMs = this.#clock.now();
+    this.#notes.push(note);
   }
 
   /** Fails each awaited note for which `errorFor` gives an error. They keep their numbers, and do nothing. */
   failAwaited(errorFor: (sinceMs: number, deadlineMs: number) => unknown): void {
     for (const note of this.#notes) {
-      const { receipt, localMs } = note;
+      const { receipt, localMs = 0 } = note;
       const error = receipt?.fail && errorFor(localMs, localMs + (receipt.maxWaitMs ?? Infinity));
       if (!error) continue;
       receipt?.fail?.(error);
@@ -70,7 +77,7 @@ export class Notes {
       const quiet = note.receipt?.quiet === true;
       // A write whose reply was lost may have stored it already.
       if (++number <= member.notes && !quiet) continue;
-      note.stampMs ??= Math.ceil(nowMs + slackMs - Math.max(0, startMs - note.localMs));
+      note.stampMs ??= Math.ceil(nowMs + slackMs - Math.max(0, startMs - (note.localMs ?? startMs)));
       note.edit(record, note.stampMs, nowMs);
       changed ||= !quiet;
     }

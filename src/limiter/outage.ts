@@ -1,7 +1,7 @@
 import { StoreUnavailable } from '../core/errors.js';
 import { holdsAnything } from '../core/members.js';
 import type { Context } from './context.js';
-import { deadlineOf, type Queue } from './queue.js';
+import { deadlineOf, type Queue, sinceOf } from './queue.js';
 import type { Seat } from './seat.js';
 
 /** How long a call waits for a store that cannot be reached. */
@@ -36,7 +36,7 @@ export class Outage {
         const untilMs = Math.min(fromMs + PATIENCE_MS, Math.max(fromMs + LEAST_PATIENCE_MS, deadlineMs));
         return nowMs >= untilMs && this.#refusal();
       };
-      queue.refuseEach((waiter) => errorFor(waiter.sinceMs, deadlineOf(waiter)));
+      queue.refuseEach((waiter) => errorFor(sinceOf(waiter), deadlineOf(waiter)));
       seat.notes.failAwaited(errorFor);
     }
     const needed = queue.size > 0 || seat.notes.isAwaited || holdsAnything(seat.holding);

@@ -15,9 +15,10 @@ interface Lane {
   heldCost: Amounts;
 }
 
-/** What only a call with a signal or a `maxWait` needs. `atMs` is its deadline. */
-interface Bounds extends HeapNode {
+/** What most waiters can do without. `atMs` is the deadline. */
+interface Extras extends HeapNode {
   waiter: Waiter;
+  sinceMs: number;
   stopWatching: (() => void) | undefined;
 }
 
@@ -26,14 +27,11 @@ export interface Waiter {
   readonly call: Call;
   readonly work: unknown;
   readonly resolve: (claim: Claim | Promise<never>) => void;
-  readonly sinceMs: number;
-  /** `undefined` once it has left the queue. */
-  lane: Lane | undefined;
   previous: Waiter | undefined;
   next: Waiter | undefined;
-  /** The store has been asked, and it has to wait. */
-  held: boolean;
-  bounds: Bounds | undefined;
+  /** `held`: the store has been asked, and it has to wait. */
+  state: 'new' | 'held' | 'gone';
+  extras?: Extras;
 }
 
 /** Estimates look at this many priorities, so that a priority per call does not make them quadratic. */
@@ -46,7 +44,7 @@ export class Queue {
   impatient = 0;
   /** Lowest priority first, because lanes are emptied from the top. */
   readonly #lanes: Lane[] = [];
-  readonly #deadlines = new Heap<Bounds>();
+  readonly #deadlines = new Heap<Extras>();
   #newcomerLanes: Lane[] = [];
   readonly #context: Context;
   readonly #onAbort: () => void;
@@ -65,64 +63,50 @@ export class Queue {
     return this.#deadlines.first?.waiter;
   }
 
-  after({ next, lane }: Waiter): Waiter | undefined {
-    return next ?? (lane && this.#lanes[this.#laneIndex(lane.priority) - 1]?.head);
+  after({ next, call }: Waiter): Waiter | undefined {
+    return next ?? this.#lanes[this.#laneIndex(call.priority) - 1]?.head;
   }
 
-  add(call: Call, work: unknown, resolve: Waiter['resolve']): void {
-    const nowMs = this.#context.clock.now();
+  sizeAtPriorityOf(waiter: Waiter | undefined): number {
+    return waiter ? this.#laneOf(waiter).size : 0;
+  }
+
+  /** With `dated`, the time of its coming is kept even if no deadline or event needs it. */
+  add(call: Call, work: unknown, resolve: Waiter['resolve'], dated: boolean): void {
     const lane = this.#laneFor(call.priority);
     const previous = call.again ? undefined : lane.tail;
     const next = call.again ? lane.head : undefined;
-    const sinceMs = Math.floor(nowMs);
-    const waiter: Waiter = {
-      call,
-      work,
-      resolve,
-      sinceMs,
-      lane,
-      previous,
-      next,
-      held: false,
-      bounds: undefined,
-    };
-    if (!previous || previous.held) this.#newcomerLanes.push(lane);
+    const waiter: Waiter = { call, work, resolve, previous, next, state: 'new' };
+    if (previous?.state !== 'new') this.#newcomerLanes.push(lane);
     this.#link(lane, previous, waiter);
     this.#link(lane, waiter, next);
     lane.size++;
     this.size++;
     if (call.maxPauseMs < Infinity) this.impatient++;
     if (call.again) this.hold(waiter);
-
-    const { signal, maxWaitMs } = call;
-    if (!signal && maxWaitMs === Infinity) return;
-    const stopWatching =
-      signal &&
-      onAbort(signal, () => {
-        this.refuse(waiter, signal.reason);
-        this.#onAbort();
-      });
-    waiter.bounds = { waiter, stopWatching, atMs: nowMs + maxWaitMs, index: -1, order: 0 };
-    if (maxWaitMs < Infinity) this.#deadlines.add(waiter.bounds);
+    if (dated || call.signal || call.maxWaitMs < Infinity || this.#context.settings.onEvent)
+      this.#addExtras(waiter);
   }
 
   remove(waiter: Waiter): void {
-    const { lane, previous, next, bounds, call } = waiter;
-    if (!lane) return;
-    if (waiter.held) this.#countHeld(lane, waiter, -1);
+    const { state, previous, next, extras, call } = waiter;
+    if (state === 'gone') return;
+    const lane = this.#laneOf(waiter);
+    if (state === 'held') this.#countHeld(lane, waiter, -1);
     this.#link(lane, previous, next);
-    waiter.lane = waiter.previous = waiter.next = undefined;
+    waiter.state = 'gone';
+    waiter.previous = waiter.next = undefined;
     if (--lane.size === 0) this.#lanes.splice(this.#laneIndex(lane.priority), 1);
     if (--this.size === 0) this.#newcomerLanes = [];
     if (call.maxPauseMs < Infinity) this.impatient--;
-    if (bounds) {
-      bounds.stopWatching?.();
-      this.#deadlines.remove(bounds);
+    if (extras) {
+      extras.stopWatching?.();
+      this.#deadlines.remove(extras);
     }
   }
 
   refuse(waiter: Waiter, error: unknown): void {
-    if (!waiter.lane) return;
+    if (waiter.state === 'gone') return;
     this.remove(waiter);
     waiter.resolve(Promise.reject(error));
   }
@@ -141,16 +125,16 @@ export class Queue {
     const newcomers: Waiter[] = [];
     for (const lane of [...new Set(this.#newcomerLanes)].sort((a, b) => b.priority - a.priority)) {
       let waiter = lane.tail;
-      while (waiter?.previous && !waiter.previous.held) waiter = waiter.previous;
-      for (; waiter && !waiter.held; waiter = waiter.next) newcomers.push(waiter);
+      while (waiter?.previous?.state === 'new') waiter = waiter.previous;
+      for (; waiter?.state === 'new'; waiter = waiter.next) newcomers.push(waiter);
     }
     this.#newcomerLanes = [];
     return newcomers;
   }
 
   hold(waiter: Waiter): void {
-    waiter.held = true;
-    if (waiter.lane) this.#countHeld(waiter.lane, waiter, 1);
+    waiter.state = 'held';
+    this.#countHeld(this.#laneOf(waiter), waiter, 1);
   }
 
   /** Adds the cost of the held calls that go before a newcomer to `total`, and returns how many they are. */
@@ -163,6 +147,23 @@ export class Queue {
       calls += lane.held;
     }
     return calls;
+  }
+
+  #addExtras(waiter: Waiter): void {
+    const { signal, maxWaitMs } = waiter.call;
+    const sinceMs = this.#context.clock.now();
+    const stopWatching =
+      signal &&
+      onAbort(signal, () => {
+        this.refuse(waiter, signal.reason);
+        this.#onAbort();
+      });
+    waiter.extras = { waiter, sinceMs, stopWatching, atMs: sinceMs + maxWaitMs, index: -1, order: 0 };
+    if (maxWaitMs < Infinity) this.#deadlines.add(waiter.extras);
+  }
+
+  #laneOf({ call }: Waiter): Lane {
+    return this.#lanes[this.#laneIndex(call.priority)] as Lane;
   }
 
   #countHeld(lane: Lane, waiter: Waiter, step: 1 | -1): void {
@@ -200,6 +201,10 @@ export class Queue {
   }
 }
 
-export function deadlineOf({ bounds }: Waiter): number {
-  return bounds?.atMs ?? Infinity;
+export function deadlineOf({ extras }: Waiter): number {
+  return extras?.atMs ?? Infinity;
+}
+
+export function sinceOf({ extras }: Waiter): number {
+  return extras?.sinceMs ?? -Infinity;
 }

@@ -116,8 +116,7 @@ export class Quota implements Context {
           const claim = (!again && first) || (await this.#pass(open(), left(again)));
           claim.earlier = before;
           claims.push(claim);
-          if (claim.usableLocalMs > claim.grantedLocalMs)
-            await this.alarms.sleepUntil(claim.usableLocalMs, call.signal);
+          if (claim.earlyMs > 0) await this.alarms.sleepUntil(claim.usableLocalMs, call.signal);
         }
         const last = claims.at(-1) as Claim;
         const good = claims.length === 1 || (await allStillGood(claims.slice(0, -1), left(again)));

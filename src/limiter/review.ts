@@ -77,14 +77,15 @@ export class Review {
       headHold = queue.first && this.#holdOf(queue.first, this.#line);
     }
     if (!headHold) return;
-    while (queue.mostUrgent?.held && this.#refuse(queue.mostUrgent, headHold));
+    while (queue.mostUrgent?.state === 'held' && this.#refuse(queue.mostUrgent, headHold));
     if (
       queue.impatient > 0 &&
       headHold.serverUntilMs - this.#view.nowMs > this.#context.settings.maxPauseMs
     ) {
       queue.refuseEach((waiter) => this.#errorFor(waiter, headHold));
     }
-    for (const waiter of queue.takeNewcomers()) if (waiter.lane) this.#admitToWait(waiter, headHold, isKey);
+    for (const waiter of queue.takeNewcomers())
+      if (waiter.state === 'new') this.#admitToWait(waiter, headHold, isKey);
   }
 
   #admitToWait(waiter: Waiter, headHold: Hold, isKey: boolean): void {

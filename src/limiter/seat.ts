@@ -9,7 +9,7 @@ import { restore } from '../core/restore.js';
 import { advance, keepUntilMs, noteDebts, refresh } from '../core/upkeep.js';
 import type { Cell, Codec, Reading, RecordId, Write } from '../stores/store.js';
 import type { Context } from './context.js';
-import { type Edit, Notes } from './notes.js';
+import { type Edit, type Note, Notes, noteOf } from './notes.js';
 import { randomId } from './runtime.js';
 import type { LimiterEvent } from './types.js';
 
@@ -97,11 +97,18 @@ export class Seat {
 
   /** Tells the record something that needs no reply. */
   tell(edit: Edit): void {
+    this.note(noteOf(edit));
+  }
+
+  note(note: Note): void {
     if (this.liveNow && this.view && this.notes.size === 0) {
+      const { record } = this.view;
       const nowMs = this.liveNow();
-      edit(this.view.record, Math.ceil(nowMs), nowMs);
+      // Stamps are whole milliseconds, so nothing can fall due within one.
+      if (nowMs >= record.atMs + 1) advance(record, nowMs);
+      note.edit(record, Math.ceil(nowMs), nowMs);
       this.#editedLive = true;
-    } else this.notes.post(edit);
+    } else this.notes.post(note);
   }
 
   /** One atomic update: tells the record all there is to tell, then lets `decide` act on it. */
@@ -153,7 +160,7 @@ export class Seat {
       changed = true;
       advance(record, nowMs);
     }
-    member.holding = this.#declared ?? member.holding;
+    if (known) member.holding = this.#declared ?? member.holding;
     changed = declareHolding(record, member, this.holding) || changed;
     changed = decide(record, member, nowMs) || changed;
     if (this.leaving) remove(record, this.id, nowMs + reading.slackMs);

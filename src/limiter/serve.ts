@@ -14,7 +14,9 @@ const BATCH = 1024;
 const NOTHING = {};
 
 export interface Served {
-  grants: { waiter: Waiter; grant: Grant }[];
+  grants: Grant[];
+  /** Whom each of them is for. */
+  waiters: Waiter[];
   /** Why the next call has to wait. Absent when none is left, or the batch is full. */
   hold: Hold | undefined;
   held: Waiter | undefined;
@@ -49,11 +51,11 @@ export function serve(
   member: Member,
   nowMs: number,
 ): Served {
-  const served: Served = { grants: [], hold: undefined, held: undefined, changed: false };
+  const served: Served = { grants: [], waiters: [], hold: undefined, held: undefined, changed: false };
   const lead = leadMs(context.store);
   const contested = record.members.some((other) => other.place && other !== member);
   let waiter = queue.first;
-  let run = waiter?.lane?.size ?? 0;
+  let run = queue.sizeAtPriorityOf(waiter);
   const standFor = ({ call: { cost, priority } }: Waiter): Waiting => {
     const calls = queue.size - served.grants.length;
     const backlog: Backlog = { cost, priority, run, calls, parents: context.parents };
@@ -69,13 +71,11 @@ export function serve(
       served.held = waiter;
       break;
     }
-    served.grants.push({
-      waiter,
-      grant: grantCall(record, member, waiter.call, demand, hold?.untilMs ?? nowMs),
-    });
+    served.grants.push(grantCall(record, member, waiter.call, demand, hold?.untilMs ?? nowMs));
+    served.waiters.push(waiter);
     if (member.place) takeTurn(record, member as Waiting, nowMs);
     waiter = queue.after(waiter);
-    if (--run === 0) run = waiter?.lane?.size ?? 0;
+    if (--run === 0) run = queue.sizeAtPriorityOf(waiter);
   }
 
   if (waiter) standFor(waiter);
