@@ -67,17 +67,24 @@ export class Notes {
   }
 
   /**
-   * Returns whether any changed the record. `startMs` is the limiter's clock from before the store's was
-   * read, so that a note's age is never overstated.
+   * Returns whether any changed the record. The store's clock was read between two readings of the limiter's.
    */
-  apply(record: QuotaRecord, member: Member, { nowMs, slackMs }: Reading, startMs: number): boolean {
+  apply(
+    record: QuotaRecord,
+    member: Member,
+    { nowMs, slackMs }: Reading,
+    [beforeMs, afterMs]: [number, number],
+  ): boolean {
     let changed = false;
     let number = this.stored;
     for (const note of this.#notes) {
       const quiet = note.receipt?.quiet === true;
       // A write whose reply was lost may have stored it already.
       if (++number <= member.notes && !quiet) continue;
-      note.stampMs ??= Math.ceil(nowMs + slackMs - Math.max(0, startMs - (note.localMs ?? startMs)));
+      const { localMs = afterMs, stampMs = -Infinity } = note;
+      // The first attempt's stamp is the sharpest, unless the store's clock has since proved it too early.
+      const stands = stampMs >= nowMs - (afterMs - localMs);
+      note.stampMs = stands ? stampMs : Math.ceil(nowMs + slackMs - Math.max(0, beforeMs - localMs));
       note.edit(record, note.stampMs, nowMs);
       changed ||= !quiet;
     }

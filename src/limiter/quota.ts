@@ -12,6 +12,7 @@ import { Gate } from './gate.js';
 import type { Settings } from './options.js';
 import { closedError } from './review.js';
 import { afterMicrotasks, ownIdentity, parentIds, warn } from './runtime.js';
+import { lastLookMs } from './timing.js';
 import type { LimiterEvent } from './types.js';
 
 /** The least time between two sweeps for keys that owe nothing. */
@@ -116,7 +117,7 @@ export class Quota implements Context {
           const claim = (!again && first) || (await this.#pass(open(), left(again)));
           claim.earlier = before;
           claims.push(claim);
-          if (claim.earlyMs > 0) await this.alarms.sleepUntil(claim.usableLocalMs, call.signal);
+          if (claim.earlyMs > 0) await this.#waitUntilUsable(claim);
         }
         const last = claims.at(-1) as Claim;
         const good = claims.length === 1 || (await allStillGood(claims.slice(0, -1), left(again)));
@@ -172,6 +173,16 @@ export class Quota implements Context {
     const pooled = claims.some(({ gate }) => gate.seat.view?.record.pooled);
     this.#pooled ||= pooled;
     return pooled;
+  }
+
+  /** Holds a permit that was booked ahead. A last look finds a pause that another process stored meanwhile. */
+  async #waitUntilUsable({ gate, call, usableLocalMs }: Claim): Promise<void> {
+    const lookAtMs = usableLocalMs - lastLookMs(this.store);
+    if (lookAtMs > this.clock.now()) {
+      await this.alarms.sleepUntil(lookAtMs, call.signal);
+      void gate.seat.lookForPause();
+    }
+    await this.alarms.sleepUntil(usableLocalMs, call.signal);
   }
 
   #pass(gate: Gate, call: Call): Claim | Promise<Claim> {

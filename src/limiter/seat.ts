@@ -57,6 +57,7 @@ export class Seat {
   readonly #recordId: RecordId;
   #cell: Cell<QuotaRecord> | undefined;
   #editedLive = false;
+  #looking = false;
   /** In memory the record shares `holding` between updates, so news is measured against this copy. */
   #declared: Holding | undefined;
   #revision = 0;
@@ -129,6 +130,19 @@ export class Seat {
     return result ? result.then(commit) : commit();
   }
 
+  /** Reads the record aside from any update, and withdraws the unused permits if it is paused. */
+  async lookForPause(): Promise<void> {
+    if (this.#looking) return;
+    this.#looking = true;
+    try {
+      const { record, nowMs } = await this.cell.read();
+      if (record?.pauses?.some(({ untilMs }) => untilMs > nowMs)) this.generation++;
+    } catch {
+      // The permits stand, and the next update meets the same fault.
+    }
+    this.#looking = false;
+  }
+
   close(): void {
     this.#cell?.close();
     this.#cell = undefined;
@@ -156,7 +170,7 @@ export class Seat {
     changed = declare(record, this.limits, nowMs) || changed;
     refresh(record, this.id, nowMs);
 
-    if (this.notes.apply(record, member, reading, startMs)) {
+    if (this.notes.apply(record, member, reading, [startMs, localMs])) {
       changed = true;
       advance(record, nowMs);
     }

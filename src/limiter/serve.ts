@@ -52,7 +52,7 @@ export function serve(
   nowMs: number,
 ): Served {
   const served: Served = { grants: [], waiters: [], hold: undefined, held: undefined, changed: false };
-  const lead = leadMs(context.store);
+  const lead = leadMs(context.store, record);
   const contested = record.members.some((other) => other.place && other !== member);
   let waiter = queue.first;
   let run = queue.sizeAtPriorityOf(waiter);

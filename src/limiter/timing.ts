@@ -2,6 +2,7 @@ import { hasSlack, isWatched } from '../core/admission.js';
 import type { Hold } from '../core/hold.js';
 import { holdsAnything, RENEW_MS } from '../core/members.js';
 import { spanMs } from '../core/meter.js';
+import type { QuotaRecord } from '../core/record.js';
 import type { Store } from '../stores/store.js';
 import type { Gate } from './gate.js';
 import { deadlineOf } from './queue.js';
@@ -9,17 +10,25 @@ import type { View } from './seat.js';
 
 // When a gate next asks its store.
 
-/** An update on a busy remote store takes about this many round trips. */
-const TRIPS = 4;
-const MAX_LEAD_MS = 120;
+/** An update on a busy remote store takes about this many round trips, and this long for each rival's. */
+const TRIPS = 8;
+const RIVAL_MS = 5;
+const MAX_LEAD_MS = 250;
 /** From this lead on, the store is so slow that every write crowds out another. */
 const SLOW_LEAD_MS = 10;
 /** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
 const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
 
 /** How long an update may take: 0 on one machine. */
-export function leadMs(store: Store): number {
-  return Math.min(TRIPS * (store.latencyMs ?? 0), MAX_LEAD_MS);
+export function leadMs({ latencyMs }: Store, { members }: QuotaRecord): number {
+  return latencyMs === undefined
+    ? 0
+    : Math.min(TRIPS * latencyMs + RIVAL_MS * (members.length - 1), MAX_LEAD_MS);
+}
+
+/** How long before a call leaves a read must start, to be back in time. */
+export function lastLookMs({ latencyMs = 0 }: Store): number {
+  return 2 * latencyMs + 3;
 }
 
 /**
@@ -28,7 +37,7 @@ export function leadMs(store: Store): number {
  */
 export function lingerMs(store: Store, { record, nowMs }: View): number | undefined {
   if (store.inMemory) return undefined;
-  const lead = leadMs(store);
+  const lead = leadMs(store, record);
   if (lead >= SLOW_LEAD_MS && !isWatched(record)) {
     return Math.min(lead, ...record.meters.map((meter) => spanMs(meter) / 8));
   }
@@ -47,7 +56,7 @@ export function nextLookMs(gate: Gate, hold: Hold | undefined, view: View): numb
 function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Hold, view: View): number {
   // Behind its own parked permit, a key has nothing to look for until that one moves.
   if (queue.size === 0 || (parked > 0 && !hold.certain)) return Infinity;
-  const lead = hold.certain && !view.record.pauses ? leadMs(store) : 0;
+  const lead = hold.certain && !view.record.pauses ? leadMs(store, view.record) : 0;
   const waitMs = hold.lookAtMs - view.nowMs;
   const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);
   return view.localMs + (store.inMemory ? lookInMs : Math.min(lookInMs, POLL_MS[role]));
