@@ -34,6 +34,8 @@ export class Gate {
   #updating = false;
   /** Something happened that the update under way may have missed. */
   #behind = false;
+  /** A hint came during the update, and may have overtaken the reply on which that rests. */
+  #hinted = false;
   #served: Served | undefined;
   /** Those who wait in `settled`, and how many of them the update under way serves. */
   readonly #settling: (() => void)[] = [];
@@ -159,6 +161,7 @@ export class Gate {
       return;
     }
     this.#updating = true;
+    this.#hinted = false;
     try {
       const update = this.seat.update(this.#decide, this.#deliver);
       if (update) {
@@ -247,7 +250,7 @@ export class Gate {
     );
     const keepAlive = queue.size > 0 || this.#lingerUntilMs < Infinity;
     context.alarms.set(this.#alarm, Math.min(nextLookMs(this, hold, view), this.#lingerUntilMs), keepAlive);
-    if (this.#behind || queue.size < waiting || queue.first !== held) this.#soon();
+    if (this.#behind || this.#hinted || queue.size < waiting || queue.first !== held) this.#soon();
     if (this.#settlingServed > 0)
       for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
     const idle = this.isIdle;
@@ -271,8 +274,12 @@ export class Gate {
   }
 
   #listen(wanted: boolean): void {
-    if (wanted) this.#stopHints ??= this.seat.cell.watch(() => this.#soon());
-    else {
+    if (wanted) {
+      this.#stopHints ??= this.seat.cell.watch(() => {
+        this.#hinted = true;
+        this.#soon();
+      });
+    } else {
       this.#stopHints?.();
       this.#stopHints = undefined;
     }
