@@ -17,6 +17,7 @@ export class Outage {
   readonly #context: Context;
   readonly #sinceMs: number;
   #scanAtMs: number;
+  #putOff = false;
 
   constructor(context: Context) {
     this.#context = context;
@@ -24,12 +25,16 @@ export class Outage {
     this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS;
   }
 
-  /** Refuses those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
+  /** Refuses those who have waited long enough. Returns when to try again. */
   endure(queue: Queue, seat: Seat): number {
     const nowMs = this.#context.clock.now();
     // A look that comes this late means that we were blocked ourselves, and the reply may be waiting for us.
-    if (this.error === undefined && nowMs > this.#scanAtMs + RETRY_MS) this.#scanAtMs = nowMs + RETRY_MS;
+    if (!this.#putOff && nowMs > this.#scanAtMs + RETRY_MS) {
+      this.#putOff = true;
+      this.#scanAtMs = nowMs + RETRY_MS;
+    }
     if (nowMs >= this.#scanAtMs) {
+      this.#putOff = false;
       this.#scanAtMs = nowMs + RETRY_MS;
       const errorFor = (sinceMs: number, deadlineMs: number): StoreUnavailable | false => {
         const fromMs = Math.max(this.#sinceMs, sinceMs);
@@ -40,7 +45,8 @@ export class Outage {
       seat.notes.failAwaited(errorFor);
     }
     const needed = queue.size > 0 || seat.notes.isAwaited || holdsAnything(seat.holding);
-    if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return Infinity;
+    // It never stops: the record may show a slot that was released, which is held for as long as we live.
+    if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return nowMs + PATIENCE_MS;
     return this.error === undefined ? this.#scanAtMs : Math.min(this.#scanAtMs, nowMs + RETRY_MS);
   }
 

@@ -4,7 +4,7 @@ import { engineOf } from '../../src/limiter/job.js';
 import { ManualClock } from '../../src/testing/index.js';
 import { manualWorld } from '../support/manual.js';
 
-/** A world whose store keeps text, and replies `tripMs` after each write. It can be `down`, or lose a reply. */
+/** A world whose store keeps text, and replies `tripMs` after each write. It can be `down`. */
 function distantWorld() {
   const clock = new ManualClock();
   const texts = new Map();
@@ -15,15 +15,19 @@ function distantWorld() {
       async update(change) {
         const failure = new StoreUnavailable('Down.', { transient: true });
         if (store.down) throw failure;
-        const write = change(texts.has(key) ? codec.decode(texts.get(key)) : undefined, {
+        const text = texts.get(key);
+        const write = change(text && codec.decode(text), {
           nowMs: clock.now(),
           slackMs: 0,
         });
         if (write) texts.set(key, codec.encode(write.record));
         await new Promise((resolve) => clock.after(store.tripMs, resolve));
-        if (store.down) throw failure;
+        await store.beforeReply?.(() => change(codec.decode(text), { nowMs: clock.now(), slackMs: 0 }));
       },
-      watch: () => () => {},
+      watch(hint) {
+        store.hint = hint;
+        return () => {};
+      },
       close() {
         if (key) store.openKeys--;
       },
@@ -146,4 +150,37 @@ test('a process that was blocked while it asked the store does not take the stor
   clock.stall('2s');
   await clock.advance(1);
   expect(outcome.value).toBe('sent');
+});
+
+test('a slot that was released during a long outage of the store is freed when the store is back', async () => {
+  const { clock, store, limiter, watch, sleep } = distantWorld();
+  store.presence = { address: () => 'alive', isDead: async () => false };
+  limiter({ limits: '1 concurrent' }).run(() => sleep(200));
+  await clock.advance(100);
+  store.down = true;
+  await clock.advance('30s');
+  store.down = false;
+  const outcome = watch(limiter({ limits: '1 concurrent' }).run(() => 'sent'));
+  await clock.advance('11s');
+  expect(outcome.value).toBe('sent');
+});
+
+test('a hint that overtakes a reply makes the waiter look again at once', async () => {
+  const { clock, store, limiter, submit } = distantWorld();
+  const acquired = limiter({ limits: '1 concurrent' }).acquire();
+  await clock.advance(50);
+  const times = submit(limiter({ limits: '1 concurrent' }), 1);
+  await clock.advance(20);
+  store.hint();
+  await clock.advance(5);
+  (await acquired).release();
+  await clock.advance(1);
+  store.hint();
+  // As a remote store does when its copy was old: it computes again, on what the reply brought.
+  store.beforeReply = (computeAgain) => {
+    store.beforeReply = undefined;
+    computeAgain();
+  };
+  await clock.advance(200);
+  expect(times).toEqual([90]);
 });
