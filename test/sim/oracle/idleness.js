@@ -1,0 +1,91 @@
+import { hindrances, LEASE_MS, outsideMs, reactionMs, setBackMs, union } from './time.js';
+import { waitsOf } from './waits.js';
+
+/** The longest that a waiter goes without looking, when it misses a hint. */
+const POLL_MS = { shared: 100, key: 1000 };
+const LIFE_CHECK_MS = 300;
+const PROBE_MS = 1000;
+
+/** Never idle, and a dead holder frees what it held: no call waits unless something is in its way. */
+export function checkIdleness(run) {
+  const excused = excuses(run);
+  for (const call of run.calls) {
+    for (const [fromMs, toMs] of waitsOf(call)) {
+      const idleMs = outsideMs(excused, fromMs + lookMs(run), toMs);
+      if (idleMs > 1)
+        run.world.fail('idle', `Call ${call.id} waited ${idleMs} for nothing, from ${fromMs} to ${toMs}.`);
+    }
+  }
+}
+
+/** When nothing that has happened so far can hold up a call any more. */
+export function restedAtMs(run) {
+  return Math.max(run.world.nowMs, excuses(run).at(-1)?.[1] ?? 0);
+}
+
+function lookMs({ scenario }) {
+  return (
+    POLL_MS[scenario.perKey || scenario.calls.some(({ key }) => key) ? 'key' : 'shared'] +
+    2 * reactionMs(scenario) +
+    50
+  );
+}
+
+/** The spans in which a call may have to wait. */
+function excuses(run) {
+  const { scenario, processes, shelf } = run;
+  const limits = [...processes.flatMap((process) => process.limits), ...(scenario.perKey ?? [])];
+  const spanMs = Math.max(0, ...limits.map((limit) => limit.spanMs));
+  const marginMs = scenario.margin === Infinity ? 1000 : (scenario.margin ?? 1000);
+  const spentMs = marginMs + spanMs;
+  const spans = [];
+  const excuse = (fromMs, toMs) => spans.push([fromMs, toMs]);
+
+  for (const { handedMs, overMs, process, heard, arrivedMs } of run.attempts) {
+    const endMs = overMs ?? process.thread.diedAtMs;
+    excuse(handedMs - reactionMs(scenario), endMs + (arrivedMs <= endMs ? spanMs : spentMs));
+    if (heard?.answer.budgets) excuse(heard.atMs, heard.atMs + scenario.server.budget.windowMs);
+  }
+  for (const limit of limits) if (limit.burst) spans.push(...refills(run, limit, marginMs));
+  for (const { type, atMs, waitMs, delayMs, code } of run.events) {
+    if (type === 'pause')
+      excuse(atMs - reactionMs(scenario), atMs + waitMs + (scenario.adaptive ? 7.2e6 : 0));
+    if (type === 'retry') excuse(atMs - reactionMs(scenario), atMs + delayMs);
+    // Those who are put back hold what they held, until they speak or their lease ends.
+    if (code) excuse(atMs - reactionMs(scenario), atMs + LEASE_MS + spentMs);
+  }
+  for (const { kind, atMs, ms } of run.orders) if (kind === 'pause') excuse(atMs, atMs + ms);
+  for (const { atMs } of shelf.losses) excuse(atMs, atMs + LEASE_MS + spentMs);
+  for (const process of processes) {
+    const { diedAtMs } = process.thread;
+    for (const [fromMs, toMs] of hindrances(process)) excuse(fromMs, toMs + spentMs);
+    // What it could not tell, or wrote without hearing back, stands until its lease ends or it tries again.
+    for (const [fromMs, toMs] of process.link.troubles) excuse(fromMs, toMs + LEASE_MS + spentMs);
+    if (diedAtMs === Infinity) continue;
+    excuse(
+      diedAtMs,
+      diedAtMs + (scenario.store.kind === 'local' ? LIFE_CHECK_MS : LEASE_MS) + PROBE_MS + spentMs,
+    );
+    // It may have stored a pause, and died before it could say so.
+    const last = run.attempts.findLast(
+      (attempt) => attempt.process === process && attempt.heard?.answer.kind === 'throttled',
+    );
+    if (last) excuse(last.heard.atMs, last.heard.atMs + (scenario.adaptive ? 7.2e6 : 30_000));
+  }
+  const graceMs = setBackMs(scenario) + lookMs(run);
+  return union(spans.map(([fromMs, toMs]) => [fromMs, toMs + graceMs]));
+}
+
+/** A bucket can owe more than it holds, when others disagree with it or calls cost more than they said. */
+function refills({ attempts }, { unit, amount, windowMs }, marginMs) {
+  const endOf = ({ overMs, arrivedMs, process }) =>
+    arrivedMs <= overMs ? overMs : (overMs ?? process.thread.diedAtMs) + marginMs;
+  let fullAtMs = 0;
+  return [...attempts]
+    .sort((a, b) => endOf(a) - endOf(b))
+    .map((attempt) => {
+      const { cost, real } = attempt.call;
+      fullAtMs = Math.max(fullAtMs, endOf(attempt)) + (Math.max(cost[unit], real[unit]) * windowMs) / amount;
+      return [attempt.handedMs, fullAtMs];
+    });
+}

@@ -1,0 +1,114 @@
+import { SHARED } from '../shelf.js';
+import { checkedFromMs, DUST, lapsedBetween, wasForgotten } from './time.js';
+
+/** Never over: each arrival fits every limit of its sender, over everyone's traffic, with no tolerance. */
+export function checkLimits(run) {
+  for (const attempt of run.attempts) {
+    for (const scope of attempt.call.scopes) {
+      for (const limit of scope === SHARED ? attempt.process.limits : (run.scenario.perKey ?? [])) {
+        const others = run.attempts.filter((other) => other !== attempt && other.call.scopes.includes(scope));
+        const grantMs = scope === SHARED ? checkedFromMs(run, attempt) : attempt.askedMs;
+        const check = limit.windowMs ? checkRate : checkSlots;
+        check({ run, attempt, scope, limit, grantMs }, others);
+      }
+    }
+  }
+}
+
+function declares({ limits }, limit) {
+  return limits.some(({ text }) => text === limit.text);
+}
+
+/** Those of `others` that the limiter has promised to count against this attempt. */
+function counted({ run, attempt, scope, limit, grantMs }, others) {
+  const agreed = scope !== SHARED || run.processes.every((process) => declares(process, limit));
+  const lost = run.shelf.losses.some(
+    (loss) => loss.scope === scope && loss.atMs <= (attempt.arrivedMs ?? attempt.handedMs),
+  );
+  if (agreed && !lost) return others;
+  // Otherwise a later call may rightly go where this one could not, so only earlier ones count.
+  const sinceMs = agreed || !limit.windowMs ? -Infinity : declaredSinceMs(run, limit, grantMs);
+  return others.filter(
+    (other) =>
+      other.handedMs < grantMs &&
+      other.askedMs > sinceMs &&
+      !wasForgotten(run, scope, other.process, other.askedMs, grantMs, attempt.handedMs),
+  );
+}
+
+/** Since when some process has declared `limit` at least once in each of its windows. */
+function declaredSinceMs(run, limit, untilMs) {
+  const declarers = run.processes.filter((process) => declares(process, limit));
+  const times =
+    run.scenario.store.kind === 'memory'
+      ? run.attempts.filter(({ process }) => declarers.includes(process)).map(({ handedMs }) => handedMs)
+      : declarers.flatMap(({ link }) => link.writes.get(SHARED) ?? []).map(({ atMs }) => atMs);
+  let sinceMs = untilMs;
+  for (const atMs of times.sort((a, b) => b - a))
+    if (atMs < sinceMs && sinceMs - atMs < limit.spanMs) sinceMs = atMs;
+  return sinceMs;
+}
+
+function checkRate(subject, others) {
+  const { run, attempt, scope, limit, grantMs } = subject;
+  // A permit that is kept past its holder's lease was counted as sent then, and covers its call no longer.
+  const covered = (each) =>
+    each.arrivedMs !== undefined && !lapsedBetween(run, each.process, scope, each.handedMs, each.arrivedMs);
+  if (!covered(attempt)) return;
+  const { unit, amount, windowMs, burst } = limit;
+  const charges = [];
+  for (const each of [...counted(subject, others).filter(covered), attempt]) {
+    const { cost, real, id } = each.call;
+    charges.push({
+      atMs: each.arrivedMs,
+      id,
+      used: each.settled ? Math.min(cost[unit], real[unit]) : cost[unit],
+    });
+    // What a call used beyond its estimate counts once the store has been told.
+    if (
+      real[unit] > cost[unit] &&
+      each.settled?.stored?.atMs < grantMs &&
+      !wasLost(run, scope, each, attempt)
+    )
+      charges.push({ atMs: each.settled.atMs, id, used: real[unit] - cost[unit] });
+  }
+  let total = 0;
+  const ids = [];
+  for (const { atMs, used, id } of charges.sort((a, b) => b.atMs - a.atMs)) {
+    const agoMs = attempt.arrivedMs - atMs;
+    if (agoMs < 0) continue;
+    if (!burst && agoMs >= windowMs - DUST) break;
+    total += used;
+    ids.push(id);
+    if (total > (burst ? burst + (agoMs * amount) / windowMs : amount) + DUST) {
+      const message = `Calls ${ids} used ${total} of ${limit.text} (${scope}) from ${atMs} to ${attempt.arrivedMs}.`;
+      return run.world.fail(burst ? 'bucket' : 'window', message);
+    }
+  }
+}
+
+function wasLost({ shelf }, scope, earlier, later) {
+  return shelf.losses.some(
+    (loss) => loss.scope === scope && loss.atMs >= earlier.askedMs && loss.atMs <= later.handedMs,
+  );
+}
+
+function checkSlots(subject, others) {
+  const { run, attempt, scope, limit } = subject;
+  const atMs = attempt.handedMs;
+  // On one machine a slot is held for as long as its holder lives; elsewhere, or once restored, it is a lease.
+  const leased =
+    run.scenario.store.kind === 'remote' || run.shelf.losses.some((loss) => loss.scope === scope);
+  const holders = counted(subject, others).filter(
+    ({ handedMs, overMs, process }) =>
+      handedMs <= atMs &&
+      atMs < Math.min(overMs ?? Infinity, process.thread.diedAtMs) &&
+      !(leased && lapsedBetween(run, process, scope, handedMs, atMs)),
+  );
+  if (holders.length < limit.amount || attempt.overMs === atMs) return;
+  const ids = holders.map(({ call }) => call.id);
+  run.world.fail(
+    'slots',
+    `Call ${attempt.call.id} went at ${atMs} while ${ids} held ${limit.text} (${scope}).`,
+  );
+}

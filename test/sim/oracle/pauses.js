@@ -1,0 +1,71 @@
+import { checkedFromMs, DUST, hindrances, outsideMs, reactionMs, wasForgotten } from './time.js';
+
+/** One hears, all stop: a pause is stored at once, and no permit that is checked after that is handed out. */
+export function checkPauses(run) {
+  for (const pause of pausesOf(run)) {
+    const { process, scope, atMs, stored } = pause;
+    const resumes = run.orders.filter(
+      (order) => order.kind === 'resume' && order.scope === scope && !(order.doneMs < atMs),
+    );
+    const untilMs = Math.min(pause.untilMs, ...resumes.map((order) => order.atMs));
+    const tookMs = outsideMs(
+      hindrances(process),
+      atMs,
+      Math.min(stored?.atMs ?? Infinity, untilMs, process.thread.diedAtMs),
+    );
+    if (pause.heard && tookMs > 2 * reactionMs(run.scenario) + DUST)
+      run.world.fail('pause', `${process.name} took ${tookMs} to store the wait that it heard at ${atMs}.`);
+
+    for (const attempt of run.attempts) {
+      const { call, handedMs } = attempt;
+      if (!call.scopes.includes(scope) || handedMs <= atMs || handedMs >= untilMs - DUST) continue;
+      const checkedMs = checkedFromMs(run, attempt);
+      const knew = !pause.isBudget && attempt.seen.get(scope) >= stored?.number;
+      const binds = (pause.heard && attempt.process === process) || knew || stored?.atMs < checkedMs;
+      if (binds && !wasForgotten(run, scope, process, atMs, checkedMs, handedMs)) {
+        const message = `Call ${call.id} went at ${handedMs}, in the pause of ${scope} from ${atMs} to ${untilMs}.`;
+        run.world.fail(pause.isBudget ? 'server budget' : 'pause', message);
+      }
+    }
+  }
+}
+
+function pausesOf(run) {
+  const pauses = run.orders
+    .filter(({ kind, stored }) => kind === 'pause' && stored)
+    .map((order) => ({ ...order, untilMs: order.atMs + order.ms }));
+  const refused = run.attempts.filter(({ heard }) => heard && isRefusal(heard.answer));
+  for (const attempt of run.attempts) {
+    const { heard, process, call } = attempt;
+    if (!heard || heard.atMs >= process.thread.diedAtMs) continue;
+    const fact = { process, scope: call.scopes[0], atMs: heard.atMs, stored: heard.stored };
+    if (heard.emptyUntilMs) pauses.push({ ...fact, untilMs: heard.emptyUntilMs, isBudget: true });
+    if (!refused.includes(attempt)) continue;
+    const { waitMs } = heard.answer;
+    if (waitMs >= 250) pauses.push({ ...fact, heard, untilMs: heard.atMs + waitMs });
+    // With no wait stated it is 2 s less the jitter, and 250 ms for one that is too short.
+    else if (isNews(run, attempt, refused))
+      pauses.push({ ...fact, heard, untilMs: heard.atMs + (waitMs === undefined ? 1800 : 250) });
+  }
+  return pauses;
+}
+
+export function isRefusal({ kind, waitMs }) {
+  return kind === 'throttled' || (kind === 'failed' && waitMs >= 250);
+}
+
+/** Whether no other refusal came while this call was out. If one did, both are one incident. */
+function isNews(run, attempt, refused) {
+  const [scope] = attempt.call.scopes;
+  const checkedMs = checkedFromMs(run, attempt);
+  return (
+    !run.shelf.losses.some((loss) => loss.scope === scope) &&
+    refused.every(
+      ({ call, heard }) =>
+        heard === attempt.heard ||
+        call.scopes[0] !== scope ||
+        heard.stored?.atMs < checkedMs ||
+        heard.atMs > attempt.heard.stored?.atMs,
+    )
+  );
+}

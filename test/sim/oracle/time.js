@@ -1,0 +1,84 @@
+// The oracle knows only what callers, the server and the store could see. It never reads a record.
+
+/** Sums of fractions are off by this much. It is no tolerance: a nanosecond. */
+export const DUST = 1e-6;
+export const LEASE_MS = 10_000;
+
+/** Joins `[fromMs, toMs]` spans that overlap, and sorts them. */
+export function union(spans) {
+  const joined = [];
+  for (const [fromMs, toMs] of [...spans].sort((a, b) => a[0] - b[0])) {
+    const last = joined.at(-1);
+    if (last && fromMs <= last[1]) last[1] = Math.max(last[1], toMs);
+    else joined.push([fromMs, toMs]);
+  }
+  return joined;
+}
+
+/** How much of the time from `fromMs` to `toMs` lies outside `spans`, which do not overlap. */
+export function outsideMs(spans, fromMs, toMs) {
+  let ms = toMs - fromMs;
+  for (const span of spans) ms -= Math.max(0, Math.min(toMs, span[1]) - Math.max(fromMs, span[0]));
+  return ms;
+}
+
+/** When a process was stalled, or had trouble with the store. */
+export function hindrances({ thread, link }) {
+  const unfinished = thread.isDead
+    ? [...link.updating.values()].map((fromMs) => [fromMs, thread.diedAtMs])
+    : [];
+  return union([...thread.stalls, ...link.troubles, ...unfinished]);
+}
+
+/** How long an unhindered process may take to act on a grant: on a remote store it books ahead. */
+export function reactionMs({ store, lateMs }) {
+  return store.kind === 'remote' ? Math.min(120, 3 * store.tripMs) + lateMs + 3 * store.updateMs + 1 : 0;
+}
+
+/** All that clocks were set back or stood still, by which any wait may be longer. */
+export function setBackMs({ incidents }) {
+  return incidents.reduce(
+    (sum, { kind, ms }) => sum + (kind === 'clockBack' || kind === 'suspend' ? ms : 0),
+    0,
+  );
+}
+
+/** A time before which the limiter cannot have made its last check of an attempt's permit. */
+export function checkedFromMs(run, attempt) {
+  if (attempt.checkedFromMs === undefined) {
+    let atMs = attempt.handedMs;
+    let leftMs = reactionMs(run.scenario);
+    for (const [fromMs, toMs] of hindrances(attempt.process).reverse()) {
+      if (fromMs > atMs) continue;
+      if (atMs - toMs > leftMs) break;
+      leftMs -= Math.max(0, atMs - toMs);
+      atMs = fromMs;
+    }
+    attempt.checkedFromMs = Math.max(attempt.askedMs, atMs - leftMs);
+  }
+  return attempt.checkedFromMs;
+}
+
+/** Whether a lease of `process` on a record can have run out between the two times. */
+export function lapsedBetween({ scenario }, { link }, scope, fromMs, toMs) {
+  if (scenario.store.kind === 'memory') return false;
+  const writes = link.writes.get(scope) ?? [];
+  return writes.some(({ computedMs, atMs }, i) => {
+    const endMs = computedMs + LEASE_MS;
+    return atMs <= toMs && endMs > fromMs && endMs <= Math.min(toMs, writes[i + 1]?.atMs ?? Infinity);
+  });
+}
+
+/**
+ * Whether the store may have lacked what `process` told it from `toldMs` on, when it granted a permit
+ * between `grantMs` and `handedMs`: the record was lost, and that process had not been back to restore it.
+ */
+export function wasForgotten({ shelf }, scope, process, toldMs, grantMs, handedMs) {
+  return shelf.losses.some(
+    (loss) =>
+      loss.scope === scope &&
+      loss.atMs >= toldMs &&
+      loss.atMs <= handedMs &&
+      !(loss.backAtMs.get(process) < grantMs),
+  );
+}

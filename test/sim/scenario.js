@@ -1,0 +1,181 @@
+// Draws what a seed is about. Each kind of fault is left out of most seeds, so that none hides the others.
+
+const MANY = 140;
+const STYLES = ['acquire', 'tryAcquire', 'run', 'blocking', 'retryIf', 'job'];
+
+export function drawScenario(random) {
+  const kind = random.pick('local', 'local', 'remote', 'remote', 'memory');
+  const some = (probability, value, otherwise = 0) => (random.chance(probability) ? value : otherwise);
+  const limits = drawLimits(random);
+  const perKey = some(
+    0.25,
+    random.times(random.int(0, 2), (i) => (i ? slots(random) : rate(random, 'requests'))),
+    null,
+  );
+  const margin = random.pick(undefined, undefined, undefined, 0, 20, 300, Infinity);
+  const stormMs = random.pick(300, 1000, 3000, 3000, 14_000);
+  const scenario = {
+    store: drawStore(random, kind, some),
+    margin,
+    perKey: perKey ?? undefined,
+    stormMs,
+    lateMs: random.pick(0, 1, 4),
+    earlyMs: some(0.3, 1),
+    stallChance: some(0.4, random.pick(0.02, 0.1)),
+    stallMs: random.pick(30, 150, 150, 1500, 13_000),
+    crashChance: kind === 'memory' ? 0 : some(0.15, 0.1),
+    serviceMs: random.pick(0, 5, 60, 60, 400, some(0.2, 12_000)),
+    retries: random.pick(0, 1, 3, 3),
+    retryBaseMs: random.pick(10, 250),
+    maxPauseMs: some(0.2, 1000, 60_000),
+    maxQueue: some(0.05, random.int(0, 5), Infinity),
+    adaptive: limits.some(({ windowMs }) => windowMs) && random.chance(0.08),
+    server: drawServer(random, stormMs, some),
+  };
+  // A total outage, in which every call retries for as long as the budget lets it.
+  if (random.chance(0.04)) {
+    const outage = { fromMs: 0, toMs: Infinity, kind: 'failed', share: 1 };
+    Object.assign(scenario, { stormMs: 3000, retries: 3, retryBaseMs: 10, server: { episodes: [outage] } });
+  }
+  const disagree = random.chance(0.2);
+  scenario.processes = random.times(random.pick(1, 2, 2, 3, 3, 4), () => ({
+    limits: disagree && random.chance(0.5) ? vary(random, limits) : limits,
+  }));
+  scenario.calls = drawCalls(random, scenario, some);
+  scenario.incidents = drawIncidents(random, scenario, some);
+  return scenario;
+}
+
+function spell({ unit, amount, windowMs, burst }) {
+  const text = windowMs
+    ? `${amount} ${unit}/${windowMs}ms${burst ? ` burst ${burst}` : ''}`
+    : `${amount} concurrent`;
+  const capacity = burst ?? amount;
+  return { text, unit, amount, windowMs, burst, capacity, spanMs: windowMs * Math.max(1, capacity / amount) };
+}
+
+function rate(random, unit) {
+  const scale = unit === 'tokens' ? 100 : 1;
+  const long = random.chance(0.04);
+  return spell({
+    unit,
+    amount: scale * (long ? random.pick(12, 12, 12, MANY) : random.pick(1, 2, 3, 5, 10)),
+    windowMs: long ? random.pick(3000, 12_000) : random.pick(20, 50, 100, 100, 250, 700),
+    burst: random.chance(0.35) ? scale * random.pick(1, 2, 4, 8) : undefined,
+  });
+}
+
+function slots(random) {
+  return spell({ unit: 'slots', amount: random.int(1, 4), windowMs: 0 });
+}
+
+function drawLimits(random) {
+  const limits = random.times(random.pick(0, 1, 1, 1, 1, 2), () => rate(random, 'requests'));
+  if (random.chance(0.3)) limits.push(rate(random, 'tokens'));
+  if (random.chance(0.3)) limits.push(slots(random));
+  return limits;
+}
+
+/** The limits of a process that disagrees: other amounts, and perhaps one more. */
+function vary(random, limits) {
+  const varied = limits.map((limit) => spell({ ...limit, amount: limit.amount * random.int(1, 3) }));
+  return random.chance(0.4) ? [...varied, rate(random, 'requests')] : varied;
+}
+
+function drawStore(random, kind, some) {
+  const tripMs = kind === 'remote' ? random.pick(0.4, 2, 8, 40) : 0;
+  return {
+    kind,
+    tripMs,
+    /** An update that takes longer counts as trouble with the store. */
+    updateMs: 6 * tripMs,
+    slackMs: kind === 'local' ? random.pick(0, 1, 2) : tripMs,
+    conflictChance: some(0.3, 0.15),
+    lostReplyChance: some(0.25, random.pick(0.02, 0.15)),
+    lostHintChance: some(0.3, random.pick(0.3, 1)),
+    slowChance: some(0.2, 0.04),
+  };
+}
+
+function drawServer(random, stormMs, some) {
+  const episodes = random.times(some(0.45, random.int(1, 2)), () => {
+    const fromMs = random.ms(stormMs / 2);
+    const kind = random.pick('throttled', 'throttled', 'failed', 'failed', 'rejected');
+    const waitMs = random.pick(undefined, undefined, 0, 300, 1200);
+    return { fromMs, toMs: fromMs + random.ms(stormMs), kind, waitMs, share: random.pick(0.3, 1, 1) };
+  });
+  const budget = {
+    limit: random.pick(1, 2, 3, 6),
+    windowMs: random.pick(400, 1500),
+    statesLimit: random.chance(0.7),
+  };
+  return { episodes, budget: some(0.15, budget, null) };
+}
+
+function drawCalls(random, { processes, perKey, stormMs, server }, some) {
+  const all = [...processes.flatMap(({ limits }) => limits), ...(perKey ?? [])];
+  const most = (unit) =>
+    Math.min(...all.filter((limit) => limit.unit === unit).map(({ capacity }) => capacity));
+  const styles = random.times(random.int(1, 3), () => random.pick(...STYLES));
+  if (server.budget || server.episodes.length > 0) styles.push('job', random.pick('job', 'retryIf'));
+  const [keyed, ranked, bounded, aborted, heavy] = [
+    perKey ? 0.9 : some(0.1, 0.5),
+    ...random.times(4, () => some(0.3, 0.3)),
+  ];
+  const moments = random.times(random.int(1, 5), () => random.ms(stormMs));
+  // A log merges its entries only when it has very many.
+  const many = most('requests') === MANY && all.length === processes.length;
+  const count = many ? MANY * 1.5 : random.int(3, 20);
+  return random.times(count, (id) => {
+    const cost = { requests: most('requests') < MANY ? some(heavy, random.int(1, most('requests')), 1) : 1 };
+    const real = { ...cost };
+    if (most('tokens') < Infinity) {
+      cost.tokens = (most('tokens') * random.pick(0, 1, 3, 5, 10, random.next() * 10)) / 10;
+      real.tokens = cost.tokens * random.pick(1, 1, 0, 0.3, 1.5);
+    }
+    const atMs = random.pick(...moments) + some(0.5, random.ms(stormMs / 10));
+    return {
+      id,
+      process: random.int(0, processes.length - 1),
+      style: random.pick(...styles),
+      atMs,
+      cost,
+      real,
+      key: random.chance(keyed) ? random.pick('a', 'b') : undefined,
+      priority: some(ranked, random.int(-1, 2)),
+      maxWaitMs: some(bounded, random.ms(random.pick(100, 2000)), Infinity),
+      abortAtMs: some(aborted, atMs + random.ms(random.pick(10, 1000)), Infinity),
+    };
+  });
+}
+
+function drawIncidents(random, { store, processes, stormMs, perKey }, some) {
+  const kinds = [
+    ['pause', 0.15, () => random.ms(1500)],
+    ['resume', 0.08],
+    ['freeze', 0.2, () => random.pick(random.ms(500), 9000 + random.ms(3000))],
+    ['suspend', 0.08, () => random.ms(400)],
+    ['close', 0.05],
+  ];
+  if (store.kind !== 'memory') {
+    kinds.push(
+      ['crash', 0.2],
+      ['exit', 0.08],
+      ['cutOff', 0.12, () => random.pick(random.ms(2000), 9000 + random.ms(4000))],
+      ['outage', 0.08, () => random.pick(random.ms(2000), 9000 + random.ms(4000))],
+      ['deleted', 0.08],
+      ['garbled', 0.03],
+    );
+  }
+  if (store.kind === 'remote')
+    kinds.push(['rollback', 0.08], ['clockBack', 0.08, () => random.ms(random.pick(100, 3000))]);
+  return kinds.flatMap(([kind, probability, drawMs]) =>
+    random.times(some(probability, random.pick(1, 1, 2)), () => ({
+      kind,
+      atMs: random.ms(stormMs),
+      process: random.int(0, processes.length - 1),
+      ms: drawMs?.(),
+      key: perKey ? random.pick(undefined, 'a') : undefined,
+    })),
+  );
+}

@@ -1,0 +1,37 @@
+import { expect, test } from 'vitest';
+import * as paceline from '../../src/index.js';
+import { CANARIES } from './canaries.js';
+import { describe, simulate } from './simulate.js';
+
+const SEEDS = 800;
+const BATCH = 100;
+
+test.each(Array.from({ length: SEEDS / BATCH }, (_, i) => [i * BATCH + 1, (i + 1) * BATCH]))(
+  'the five promises hold in simulation, for seeds %i to %i',
+  async (from, to) => {
+    for (let seed = from; seed <= to; seed++) {
+      const [violation] = await simulate(paceline, seed);
+      expect(violation && describe(seed, violation)).toBeUndefined();
+    }
+  },
+);
+
+test('a seed replays exactly, whatever ran in between', async () => {
+  const traceOf = async (seed) => {
+    const lines = [];
+    await simulate(paceline, seed, (...line) => lines.push(line.join(' ')));
+    return lines.join('\n');
+  };
+  const first = [];
+  for (let seed = 1; seed <= 20; seed++) first[seed] = await traceOf(seed);
+  expect(new Set(first.slice(1)).size).toBe(20);
+  for (let seed = 20; seed >= 1; seed--) expect(await traceOf(seed)).toBe(first[seed]);
+});
+
+test.each(CANARIES)('the simulator notices when %s', async (_fault, check, canary, from = 1) => {
+  const broken = canary(paceline);
+  let caught = false;
+  for (let seed = from; !caught && seed < from + 1000; seed++)
+    caught = (await simulate(broken, seed)).some((violation) => violation.check === check);
+  expect(caught).toBe(true);
+});
