@@ -1,3 +1,4 @@
+import type { UnderlyingByteSource } from 'node:stream/web';
 import type { Answer } from '../../core/answer.js';
 import type { Flight } from '../flight.js';
 import { makeResponse, override } from '../responses.js';
@@ -95,8 +96,10 @@ export class FetchReply implements Reply<Response> {
 
   /** The same response, with a body that passes through `body`. */
   #relay(body: ReadAhead): Response {
-    const stream = this.#stream(body);
-    forgotten.register(stream, body);
+    const source = this.#source(body);
+    // Not the stream: Chromium collects its JavaScript object even while `text()` is reading it.
+    forgotten.register(source, body);
+    const stream = new ReadableStream(source);
     this.#releaseAfter(UNREAD_MS);
     void body.fill(READ_AHEAD_BYTES);
     const { url, type, redirected, statusText, headers } = this.response;
@@ -109,9 +112,9 @@ export class FetchReply implements Reply<Response> {
     });
   }
 
-  // In a method of its own, so that no closure holds the stream and keeps it from being collected.
-  #stream(body: ReadAhead): ReadableStream<Uint8Array> {
-    return new ReadableStream({
+  // In a method of its own, so that no closure holds the source and keeps it from being collected.
+  #source(body: ReadAhead): UnderlyingByteSource {
+    return {
       // Like fetch's own body, which Safari long had no byte streams for.
       type: ('ReadableByteStreamController' in globalThis ? 'bytes' : undefined) as 'bytes',
       pull: async (controller) => {
@@ -132,6 +135,6 @@ export class FetchReply implements Reply<Response> {
         }
       },
       cancel: (reason) => body.cancel(reason),
-    });
+    };
   }
 }
