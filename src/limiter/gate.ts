@@ -182,6 +182,7 @@ export class Gate {
 
   /** Lets go of the store. The gate still works afterwards, for a permit that is settled late. */
   close(): void {
+    this.seat.notes.failAwaited(() => this.#outage?.error);
     this.context.alarms.set(this.#alarm, Infinity);
     this.#hookExit(false);
     this.seat.close();

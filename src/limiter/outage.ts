@@ -22,7 +22,8 @@ export class Outage {
   constructor(context: Context) {
     this.#context = context;
     this.#sinceMs = context.clock.now();
-    this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS;
+    // Early enough that a block which lasts until anyone could be refused shows as a late look.
+    this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS - 2 * RETRY_MS;
   }
 
   /** Refuses those who have waited long enough. Returns when to try again. */

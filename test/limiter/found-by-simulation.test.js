@@ -184,3 +184,14 @@ test('a hint that overtakes a reply makes the waiter look again at once', async 
   await clock.advance(200);
   expect(times).toEqual([90]);
 });
+
+test('closing while the store is down fails those who still wait for it', async () => {
+  const { clock, store, limiter, watch } = distantWorld();
+  const api = limiter({ limits: '5/s' });
+  store.down = true;
+  const outcome = watch(api.pause('1s'));
+  await clock.advance(100);
+  await api.close();
+  await clock.advance('20s');
+  expect(outcome.error?.name).toBe('StoreUnavailable');
+});
