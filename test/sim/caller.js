@@ -183,6 +183,7 @@ export class Caller {
     // A connection that breaks proves nothing: the request is still on its way.
     const broken = world.strikes(0.04);
     const answer = broken ? { kind: 'failed' } : await answered;
+    attempt.broken = broken;
     if (!broken) permit.arrived();
     attempt.succeeded = answer.kind === 'ok';
     if (answer.kind === 'failed' || answer.kind === 'throttled') {

@@ -5,6 +5,8 @@ import { waitsOf } from './waits.js';
 const POLL_MS = { shared: 100, key: 1000 };
 const LIFE_CHECK_MS = 300;
 const PROBE_MS = 1000;
+/** A slowed pace is back to the declared one by then. */
+const SLOWED_MS = 7_200_000;
 
 /** Never idle, and a dead holder frees what it held: no call waits unless something is in its way. */
 export function checkIdleness(run) {
@@ -41,15 +43,15 @@ function excuses(run) {
   const spans = [];
   const excuse = (fromMs, toMs) => spans.push([fromMs, toMs]);
 
-  for (const { handedMs, overMs, process, heard, arrivedMs } of run.attempts) {
-    const endMs = overMs ?? process.thread.diedAtMs;
-    excuse(handedMs - reactionMs(scenario), endMs + (arrivedMs <= endMs ? spanMs : spentMs));
+  for (const attempt of run.attempts) {
+    const { handedMs, heard } = attempt;
+    excuse(handedMs - reactionMs(scenario), countedByMs(attempt, marginMs) + spanMs);
     if (heard?.answer.budgets) excuse(heard.atMs, heard.atMs + scenario.server.budget.windowMs);
   }
   for (const limit of limits) if (limit.burst) spans.push(...refills(run, limit, marginMs));
   for (const { type, atMs, waitMs, delayMs, code } of run.events) {
     if (type === 'pause')
-      excuse(atMs - reactionMs(scenario), atMs + waitMs + (scenario.adaptive ? 7.2e6 : 0));
+      excuse(atMs - reactionMs(scenario), atMs + waitMs + (scenario.adaptive ? SLOWED_MS : 0));
     if (type === 'retry') excuse(atMs - reactionMs(scenario), atMs + delayMs);
     // Those who are put back hold what they held, until they speak or their lease ends.
     if (code) excuse(atMs - reactionMs(scenario), atMs + LEASE_MS + spentMs);
@@ -70,16 +72,20 @@ function excuses(run) {
     const last = run.attempts.findLast(
       (attempt) => attempt.process === process && attempt.heard?.answer.kind === 'throttled',
     );
-    if (last) excuse(last.heard.atMs, last.heard.atMs + (scenario.adaptive ? 7.2e6 : 30_000));
+    if (last) excuse(last.heard.atMs, last.heard.atMs + (scenario.adaptive ? SLOWED_MS : 30_000));
   }
   const graceMs = setBackMs(scenario) + lookMs(run);
   return union(spans.map(([fromMs, toMs]) => [fromMs, toMs + graceMs]));
 }
 
+/** The latest time at which an attempt may start to age: its end, or a margin later if that proved nothing. */
+function countedByMs({ overMs, broken, process }, marginMs) {
+  return (overMs ?? process.thread.diedAtMs) + (broken || overMs === undefined ? marginMs : 0);
+}
+
 /** A bucket can owe more than it holds, when others disagree with it or calls cost more than they said. */
 function refills({ attempts }, { unit, amount, windowMs }, marginMs) {
-  const endOf = ({ overMs, arrivedMs, process }) =>
-    arrivedMs <= overMs ? overMs : (overMs ?? process.thread.diedAtMs) + marginMs;
+  const endOf = (attempt) => countedByMs(attempt, marginMs);
   let fullAtMs = 0;
   return [...attempts]
     .sort((a, b) => endOf(a) - endOf(b))
