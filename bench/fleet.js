@@ -1,4 +1,4 @@
-// Measures fleets on one Redis key. Usage: npx tsc && node bench/fleet.js [seconds] [valkey-server]
+// Measures fleets on one Redis key. Usage: npm run build && node bench/fleet.js [seconds] [valkey-server]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { runFleet, runFleetAgainstServer } from '../test/support/fleet.js';
 import { startRedis } from '../test/support/redis.js';

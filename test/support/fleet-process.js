@@ -1,5 +1,7 @@
 // One member of a fleet: see fleet.js. It finds its store in PACELINE_STORE.
 import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import './skew-clock.js';
 import { createLimiter, wrapFetch } from 'paceline';
 
@@ -23,9 +25,21 @@ async function caller() {
   }
 }
 
-// Loads ioredis and fetch, which takes long when many processes share few processors.
+/** The first fetch starts a long compilation in the background. Many processes' worth would swamp a small machine. */
+async function warmFetch() {
+  const server = createServer((_, response) => response.end()).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  await (await fetch(`http://127.0.0.1:${server.address().port}`)).arrayBuffer();
+  server.close();
+  for (let busy = true; busy; ) {
+    const before = process.cpuUsage();
+    await sleep(200);
+    busy = process.cpuUsage(before).user > 2000;
+  }
+}
+
 await limiter.status();
-await fetch('data:,');
+if (url) await warmFetch();
 process.once('disconnect', () => process.exit());
 process.send('ready');
 await once(process, 'message');

@@ -21,6 +21,7 @@ export class RedisCell<R> implements Cell<R> {
   /** The version of `#record`. */
   #version = UNKNOWN;
   #record: R | undefined;
+  #givenUp = 0;
 
   constructor(server: Server, key: string, codec: Codec<R>) {
     this.#server = server;
@@ -31,6 +32,7 @@ export class RedisCell<R> implements Cell<R> {
   async update(change: Change<R>): Promise<void> {
     try {
       await this.#update(change);
+      this.#givenUp = 0;
     } catch (error) {
       this.#version = UNKNOWN;
       this.#record = undefined;
@@ -59,7 +61,7 @@ export class RedisCell<R> implements Cell<R> {
     if (fresh) await this.#trip();
     if (fresh && this.#isClockVague()) await this.#trip();
     const version = server.newVersion();
-    const contest = new Contest();
+    const contest = new Contest(this.#givenUp);
     for (;;) {
       const reading = this.#reading();
       if (this.#version !== MISSING && this.#record === undefined) {
@@ -74,9 +76,7 @@ export class RedisCell<R> implements Cell<R> {
         continue;
       }
       const sentMs = performance.now();
-      const { held } = await this.#trip(
-        this.#propose(write, version, reading, contest.claimMs(server.latencyMs)),
-      );
+      const { held } = await this.#trip(this.#propose(write, version, reading, contest));
       if (!held) {
         this.#version = version;
         this.#record = write.record;
@@ -86,7 +86,10 @@ export class RedisCell<R> implements Cell<R> {
         throw unavailable(server.link.location, 'a reply came too late to tell whether its write had landed');
       }
       const waitMs = contest.lose(server.latencyMs);
-      if (contest.hopeless) throw unavailable(server.link.location, 'other clients kept writing first');
+      if (contest.hopeless) {
+        this.#givenUp++;
+        throw unavailable(server.link.location, 'other clients kept writing first');
+      }
       fresh = true;
       if (waitMs === 0 || held.claimed) continue;
       await new Promise((resolve) => setTimeout(resolve, waitMs));
@@ -105,7 +108,7 @@ export class RedisCell<R> implements Cell<R> {
     return reply;
   }
 
-  #propose(write: Write<R>, version: string, reading: Reading, claimMs: number): Proposal {
+  #propose(write: Write<R>, version: string, reading: Reading, contest: Contest): Proposal {
     const { key } = this.#place;
     if (this.#server.link.resends) this.#receipt ??= `${key}:${version}`;
     return {
@@ -116,7 +119,8 @@ export class RedisCell<R> implements Cell<R> {
       latestMs: reading.nowMs + reading.slackMs + PATIENCE_MS,
       channel: write.notify ? key : undefined,
       setAside: reading.setAside !== undefined,
-      claimMs,
+      claimMs: contest.claimMs(this.#server.latencyMs),
+      rank: contest.rank,
       receipt: this.#receipt,
     };
   }

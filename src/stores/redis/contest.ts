@@ -5,7 +5,7 @@ const MAX_BACKOFF_MS = 64;
 const CLAIM_AFTER_LOSSES = 2;
 const CLAIM_AFTER_MS = 150;
 const CLAIM_AFTER_TRIPS = 20;
-const MAX_CLAIM_MS = 500;
+const MAX_CLAIM_MS = 1000;
 const GIVE_UP_MS = 2000;
 /** A loss counts for no more than this, so that a stall of this process does not use up the time. */
 const MAX_LOSS_MS = 400;
@@ -19,9 +19,15 @@ const MAX_LOSS_MS = 400;
  * lost for long claims the next write, for about the round trip that it needs to make it.
  */
 export class Contest {
+  /** How many updates in a row were given up before this one. The longest loser's claim goes first. */
+  readonly rank: number;
   #losses = 0;
   #spentMs = 0;
   #lastMs = performance.now();
+
+  constructor(rank: number) {
+    this.rank = rank;
+  }
 
   /** Counts a loss, and returns how long to wait. */
   lose(latencyMs: number): number {
@@ -35,8 +41,8 @@ export class Contest {
   /** For how long to claim the next write if this try loses; mostly 0. */
   claimMs(latencyMs: number): number {
     const starvedMs = Math.min(Math.max(CLAIM_AFTER_MS, CLAIM_AFTER_TRIPS * latencyMs), GIVE_UP_MS / 3);
-    if (this.#losses < CLAIM_AFTER_LOSSES || this.#spentMs < starvedMs) return 0;
-    return Math.min(2 * latencyMs + 20, MAX_CLAIM_MS);
+    const starved = this.rank > 0 || (this.#losses >= CLAIM_AFTER_LOSSES && this.#spentMs >= starvedMs);
+    return starved ? Math.min((2 + this.rank) * latencyMs + 20, MAX_CLAIM_MS) : 0;
   }
 
   get hopeless(): boolean {

@@ -13,9 +13,9 @@ export const RECEIPT_MS = 5000;
  */
 const SCRIPT = `
 local key, receipt = KEYS[1], KEYS[2]
-local expected, version, text, keep, earliest, latest, channel, aside, claim = unpack(ARGV)
-local held, written, shift, claimant, claimed =
-  unpack(redis.call('HMGET', key, 'version', 'written', 'shift', 'claimant', 'claimed'))
+local expected, version, text, keep, earliest, latest, channel, aside, claim, rank = unpack(ARGV)
+local held, written, shift, claimant, claimed, ranked =
+  unpack(redis.call('HMGET', key, 'version', 'written', 'shift', 'claimant', 'claimed', 'ranked'))
 local time = redis.call('TIME')
 local host = time[1] * 1000000 + time[2]
 local now = math.max(host + (shift or 0), tonumber(written) or 0)
@@ -26,10 +26,11 @@ local same = (held or '') == expected
 if not version then return same and {'ok', now} or refuse('differs') end
 if receipt and redis.call('GET', receipt) == version then return {'ok', now} end
 if now < earliest * 1000 or now > latest * 1000 then return refuse('untimely') end
-if claimant ~= version and now < (tonumber(claimed) or 0) then return refuse('taken') end
+local taken = claimant ~= version and now < (tonumber(claimed) or 0)
+if taken and tonumber(rank) <= (tonumber(ranked) or 0) then return refuse('taken') end
 if not same then
   if not held or claim == '0' then return refuse('differs') end
-  redis.call('HSET', key, 'claimant', version, 'claimed', now + claim * 1000)
+  redis.call('HSET', key, 'claimant', version, 'claimed', now + claim * 1000, 'ranked', rank)
   return refuse('claimed')
 end
 
@@ -61,6 +62,8 @@ export interface Proposal {
   setAside: boolean;
   /** If this write loses, others are refused for up to this long, so that its next try wins. */
   claimMs: number;
+  /** The claim of a lower rank does not hold against this write. */
+  rank: number;
   /** A key that remembers the write, so that a second copy of the command is not taken for a lost race. */
   receipt: string | undefined;
 }
@@ -77,7 +80,8 @@ function argumentsOf(write: Proposal): string[] {
   const keepMs = Math.min(Math.max(1, Math.ceil(write.keepMs)), Number.MAX_SAFE_INTEGER);
   const times = [keepMs, Math.floor(write.earliestMs), Math.ceil(write.latestMs)].map(String);
   const aside = write.setAside ? ASIDE_FIELD : '';
-  return [write.version, write.text, ...times, write.channel ?? '', aside, String(Math.ceil(write.claimMs))];
+  const claim = [Math.ceil(write.claimMs), write.rank].map(String);
+  return [write.version, write.text, ...times, write.channel ?? '', aside, ...claim];
 }
 
 /** Compares the record's version with `expected`, and makes `write` if they are the same. */
