@@ -1,6 +1,7 @@
 import type { Answer, BudgetReport } from './answer.js';
 import { type Amounts, EPSILON } from './cost.js';
 import { type Demand, type Hold, holdOpen, holdUntil, longer } from './hold.js';
+import type { Limit } from './limits.js';
 import { MAX_SERVER_WAIT_MS } from './pause.js';
 import type { QuotaRecord } from './record.js';
 
@@ -107,6 +108,8 @@ export interface AnsweredCall {
   cost: Readonly<Amounts>;
   grantedAtMs: number;
   heardAtMs: number;
+  /** The limits that its caller declared. */
+  limits: readonly Limit[];
 }
 
 /** Takes in what the answer to a call, or the lack of one, says of the server's budgets. */
@@ -123,7 +126,7 @@ export function hearBudgets(record: QuotaRecord, answer: Answer | undefined, cal
     keepOnly(record, (known) => !unreported.includes(known) || known.probedAtMs === undefined);
 
   for (const report of reports) {
-    const heard = fromReport(report, call.heardAtMs);
+    const heard = fromReport(unrounded(report, call.limits), call.heardAtMs);
     const known = record.allowances?.find((each) => same(report, each));
     if (known) Object.assign(known, reconcile(known, heard, call.grantedAtMs));
     else record.allowances = [...(record.allowances ?? []), heard].slice(-MAX_ALLOWANCES);
@@ -132,6 +135,18 @@ export function hearBudgets(record: QuotaRecord, answer: Answer | undefined, cal
 
 function isUsable({ remaining, resetInMs }: BudgetReport): boolean {
   return remaining >= 0 && remaining <= Number.MAX_SAFE_INTEGER && resetInMs >= 0;
+}
+
+/**
+ * Rounding makes a window of 1 s read as 2 s, which would halve the rate. Where a declared limit has the
+ * budget's size, and rounding alone explains the difference, the declared window is the better figure.
+ */
+function unrounded(report: BudgetReport, limits: readonly Limit[]): BudgetReport {
+  const { unit, limit, resetInMs, roundingMs = 0 } = report;
+  const same = limits.filter((each) => each.unit === unit && each.amount === limit);
+  const windowMs = Math.max(0, ...same.map((each) => each.windowMs));
+  const isRounded = windowMs > 0 && windowMs < resetInMs && resetInMs < windowMs + roundingMs;
+  return isRounded ? { ...report, resetInMs: windowMs } : report;
 }
 
 function fromReport(report: BudgetReport, atMs: number): Allowance {

@@ -6,6 +6,8 @@ export interface BudgetReport {
   unit: string;
   remaining: number;
   resetInMs: number;
+  /** The real reset comes less than this much before `resetInMs`, because the server rounds its times. */
+  roundingMs?: number | undefined;
   limit?: number | undefined;
   /** The budget refills steadily and is full at the reset, instead of coming back all at once. */
   gradual?: boolean | undefined;

@@ -30,7 +30,7 @@ export function hear(permit: Claim, answer: Answer): void {
   if (pool && !claims.some(({ gate }) => gate === pool)) {
     const { cost } = permit.grant;
     pool.seat.tell((record, heardAtMs) =>
-      hearBudgets(record, answer, { cost, grantedAtMs: -Infinity, heardAtMs }),
+      hearBudgets(record, answer, { cost, grantedAtMs: -Infinity, heardAtMs, limits: home.seat.limits }),
     );
     pool.poke();
   }
@@ -48,7 +48,8 @@ function conclude(claim: Claim, answer: Answer | undefined): void {
   const { cost, atMs, incident, probe, reports } = grant;
   gate.seat.tell((record, heardAtMs, nowMs) => {
     if (probe) endProbe(record, incident, true);
-    if (reports) hearBudgets(record, answer, { cost, grantedAtMs: atMs, heardAtMs });
+    if (reports)
+      hearBudgets(record, answer, { cost, grantedAtMs: atMs, heardAtMs, limits: gate.seat.limits });
     if (answer?.kind === 'ok') countSuccess(record, claim, nowMs);
   });
   if (answer?.budgets?.length) gate.hurry();

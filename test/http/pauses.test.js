@@ -64,6 +64,22 @@ describe('pauses', () => {
 });
 
 describe("the server's budget", () => {
+  const NOON_S = Date.UTC(2026, 0, 1, 12) / 1000;
+  test.each([
+    ['gives way to the declared window that it matches', '2/s', NOON_S + 2, 1000],
+    ['is kept when it is too late for that window', '2/s', NOON_S + 3, 3000],
+    ['is kept when the declared limit has another size', '3/s', NOON_S + 2, 2000],
+    ['is kept when nothing is declared', [], NOON_S + 2, 2000],
+    ['is not confused with a wait in seconds', '2/s', 2, 2000],
+  ])('a reset that was rounded to the second %s', async (_, limits, reset, nextMs) => {
+    const more = { 'x-ratelimit-limit': '2', date: new Date(NOON_S * 1000).toUTCString() };
+    const { call, finish, clock, times } = rig(inTurn([200, left(0, reset, more)]), { limits });
+    call();
+    await clock.advance(0);
+    await finish();
+    expect(times()).toEqual([0, nextMs]);
+  });
+
   test('no more than what remains is sent before the reset', async () => {
     const api = rig(inTurn([200, left(2, 20, { 'x-ratelimit-limit': '50' })]), { limits: '100/min' });
     await api.finish(API, {}, 0);

@@ -31,6 +31,9 @@ const FAMILIES: readonly Family[] = [
 /** Shopify's buckets drain in this time, whatever their size: 40 at 2 a second, 400 at 20. */
 const SHOPIFY_DRAIN_MS = 20_000;
 
+/** A time of day is rounded up to a second, and the `Date` that it is read against is rounded down. */
+const CLOCK_ROUNDING_MS = 2000;
+
 /** A budget worked out from a stated pace. Unlike a count of 0, it says nothing of why a request failed. */
 export const PACE_ID = 'pace';
 
@@ -53,7 +56,9 @@ export function readFamily(family: Family, headers: HeaderSource, nowMs: number)
   // Azure borrows OpenAI's names for a plain window, and shows that by bare seconds.
   const gradual = family.gradual === true && readAmount(reset) === undefined;
   const limit = readAmount(get('limit')) || undefined;
-  return { id: pattern, unit, remaining: Math.floor(remaining), resetInMs, limit, gradual };
+  // Only a wait that was given as a time of day changes with the server's clock.
+  const roundingMs = readWaitMs(reset, nowMs - 1000) === resetInMs ? undefined : CLOCK_ROUNDING_MS;
+  return { id: pattern, unit, remaining: Math.floor(remaining), resetInMs, roundingMs, limit, gradual };
 }
 
 /** `32/40` is what is used of a leaky bucket, and its size. */
