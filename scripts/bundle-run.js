@@ -44,7 +44,8 @@ chmodSync(path('dist/cli/paceline.cjs'), 0o755);
 
 // V8 compiles a function when it is first called, so the cache is taken after one real run.
 const store = mkdtempSync(join(tmpdir(), 'paceline-build-'));
-const script = new Script(source, { filename });
+// The cache keeps this name, so it must not be a path on the builder's machine.
+const script = new Script(source, { filename: 'paceline/dist/cli/run.bundle' });
 process.argv.splice(
   2,
   Infinity,

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { Clock } from '../core/clock.js';
 import type { RefusalReason, WaitReason } from '../core/errors.js';
 import type { Status } from '../core/status.js';
