@@ -29,11 +29,20 @@ function isFresh() {
   return changedMs('dist/cli/run.bundle') > Math.max(...sources.map(changedMs));
 }
 
+// npm would link the command to its temporary clone, delete that, and report success.
+const { _PACOTE_NO_PREPARE_: fromGit, npm_config_global, npm_config_location } = process.env;
+const isGlobal = npm_config_global === 'true' || npm_config_location === 'global';
+if (fromGit && isGlobal && process.env.npm_config_install_links !== 'true') {
+  console.error('To install paceline globally from git, add --install-links to the command.');
+  process.exit(1);
+}
+
 if (!isInstalled()) {
   console.error('Installing packages (npm ci)…');
   // The flags undo what is inherited from an outer `npm install --global` or `npm pack --dry-run`.
+  const here = '--global=false --location=project --dry-run=false';
   // On Windows npm is a batch file, which needs a shell.
-  run('npm ci --global=false --dry-run=false --include=dev --ignore-scripts --no-audit', [], { shell: true });
+  run(`npm ci ${here} --include=dev --ignore-scripts --prefer-offline --no-audit`, [], { shell: true });
 }
 if (!(process.argv.includes('--if-stale') && isFresh())) {
   rmSync('dist', { recursive: true, force: true });

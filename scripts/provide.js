@@ -1,6 +1,7 @@
 // Installs the programs that the tests start and this machine lacks. With all there, it does nothing.
 import { spawnSync } from 'node:child_process';
 import { findProgram, VALKEY_PREFIX } from '../test/support/programs.js';
+import { findRuntime, RUNTIMES } from '../test/support/runtimes.js';
 
 /** Each is in the Debian package of the same name. */
 const FROM_DEBIAN = ['nginx', 'redis-server', 'chromium', 'python3', 'curl', 'openssl'];
@@ -21,35 +22,35 @@ function provideFromDebian(names) {
   for (const name of names) run(...apt, 'install', '-y', '--no-install-recommends', name);
 }
 
-function provideValkey() {
+function provideFromConda(prefix, name) {
   const micromamba = findProgram('micromamba');
-  if (findProgram('valkey-server') || !micromamba) return;
-  run(
-    micromamba,
-    'create',
-    '-y',
-    '-q',
-    '-p',
-    VALKEY_PREFIX,
-    '--override-channels',
-    '-c',
-    'conda-forge',
-    'valkey-server',
-  );
+  if (!micromamba) return;
+  run(micromamba, 'create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', name);
+}
+
+function provideRuntime({ prefix, conda, npm }) {
+  if (conda) provideFromConda(prefix, conda);
+  else run('npm', 'install', '--prefix', prefix, '--no-save', '--no-audit', '--ignore-scripts', npm);
+}
+
+const missingRuntimes = () => RUNTIMES.filter((runtime) => !findRuntime(runtime));
+
+function lacks(what) {
+  console.error(`The tests need ${what}`);
+  process.exitCode = 1;
 }
 
 provideFromDebian(missing(FROM_DEBIAN));
-provideValkey();
+if (!findProgram('valkey-server')) provideFromConda(VALKEY_PREFIX, 'valkey-server');
+for (const runtime of missingRuntimes()) provideRuntime(runtime);
 
 const packages = missing(FROM_DEBIAN).join(' ');
-if (packages) {
-  console.error(`The tests need these on PATH: ${packages}. On Debian: sudo apt-get install ${packages}`);
-  process.exitCode = 1;
-}
+const viaConda = 'or install micromamba and run this again to get it from conda-forge.';
+if (packages) lacks(`these on PATH: ${packages}. On Debian: sudo apt-get install ${packages}`);
 if (!findProgram('valkey-server')) {
-  console.error(
-    'The tests need valkey-server on PATH. Install it with your package manager, or install micromamba ' +
-      'and run this again to get it from conda-forge.',
-  );
-  process.exitCode = 1;
+  lacks(`valkey-server on PATH. Install it with your package manager, ${viaConda}`);
+}
+for (const { name, prefix, conda, npm } of missingRuntimes()) {
+  if (conda) lacks(`${name}. Link ${prefix} to an installation of it, ${viaConda}`);
+  else lacks(`${name}, but npm could not install ${npm} in ${prefix}.`);
 }
