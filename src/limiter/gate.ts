@@ -17,7 +17,7 @@ import { outlasts, Review } from './review.js';
 import { afterMicrotasks, inMicrotask } from './runtime.js';
 import { Seat, type View } from './seat.js';
 import { demandOf, grantCall, type Served, serve } from './serve.js';
-import { lingerMs, nextLookMs } from './timing.js';
+import { lingerMs, needsHints, nextLookMs } from './timing.js';
 
 /** The calls of one limiter that wait on one record, and the loop that asks the store for them. */
 export class Gate {
@@ -245,10 +245,7 @@ export class Gate {
     this.#updating = false;
 
     this.#lingerMs = lingerMs(context.store, view);
-    // A wait for a time needs no hints, where a poll finds the rare refund soon enough.
-    this.#listen(
-      queue.size > 0 && hold !== undefined && (context.store.inMemory || hold.untilMs <= view.nowMs),
-    );
+    this.#listen(queue.size > 0 && hold !== undefined && needsHints(context.store, hold, view));
     const keepAlive = queue.size > 0 || this.#lingerUntilMs < Infinity;
     context.alarms.set(this.#alarm, Math.min(nextLookMs(this, hold, view), this.#lingerUntilMs), keepAlive);
     if (this.#behind || this.#hinted || queue.size < waiting || queue.first !== held) this.#soon();

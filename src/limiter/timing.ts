@@ -19,6 +19,9 @@ const SLOW_LEAD_MS = 10;
 /** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
 const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
 
+/** In memory a wait for a release needs no look, but only a timer keeps the process alive for it. */
+const KEEP_ALIVE_MS = 86_400_000;
+
 /** How long an update may take: 0 on one machine. */
 export function leadMs({ latencyMs }: Store, { members }: QuotaRecord): number {
   return latencyMs === undefined
@@ -44,6 +47,14 @@ export function lingerMs(store: Store, { record, nowMs }: View): number | undefi
   return hasSlack(record, nowMs) ? 0 : undefined;
 }
 
+/**
+ * A wait for a window does without hints, as a poll finds the rare refund soon enough. After a release or a
+ * `resume`, a waiter that only polled would be late for its turn.
+ */
+export function needsHints(store: Store, hold: Hold, { record, nowMs }: View): boolean {
+  return store.inMemory || hold.untilMs <= nowMs || record.pauses !== undefined;
+}
+
 /** When to look again for the calls that `hold` stops, or to renew what the gate holds. */
 export function nextLookMs(gate: Gate, hold: Hold | undefined, view: View): number {
   return Math.min(
@@ -56,6 +67,7 @@ export function nextLookMs(gate: Gate, hold: Hold | undefined, view: View): numb
 function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Hold, view: View): number {
   // Behind its own parked permit, a key has nothing to look for until that one moves.
   if (queue.size === 0 || (parked > 0 && !hold.certain)) return Infinity;
+  if (store.inMemory && hold.lookAtMs === Infinity) return view.localMs + KEEP_ALIVE_MS;
   const lead = hold.certain && !view.record.pauses ? leadMs(store, view.record) : 0;
   const waitMs = hold.lookAtMs - view.nowMs;
   const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);

@@ -19,7 +19,7 @@ if (chosen.length === 0) {
 
 const copy = mkdtempSync(join(tmpdir(), 'paceline-mutate-'));
 process.on('exit', () => rmSync(copy, { recursive: true, force: true }));
-for (const name of ['src', 'test', 'package.json', 'vitest.config.js']) {
+for (const name of ['src', 'dist', 'test', 'package.json', 'vitest.config.js']) {
   cpSync(join(ROOT, name), join(copy, name), { recursive: true });
 }
 symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'), 'junction');
