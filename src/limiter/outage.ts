@@ -26,11 +26,11 @@ export class Outage {
     this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS - 2 * RETRY_MS;
   }
 
-  /** Refuses those who have waited long enough. Returns when to try again. */
+  /** Refuses those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
   endure(queue: Queue, seat: Seat): number {
     const nowMs = this.#context.clock.now();
     // A look that comes this late means that we were blocked ourselves, and the reply may be waiting for us.
-    if (!this.#putOff && nowMs > this.#scanAtMs + RETRY_MS) {
+    if ((this.error === undefined || !this.#putOff) && nowMs > this.#scanAtMs + RETRY_MS) {
       this.#putOff = true;
       this.#scanAtMs = nowMs + RETRY_MS;
     }
@@ -46,8 +46,10 @@ export class Outage {
       seat.notes.failAwaited(errorFor);
     }
     const needed = queue.size > 0 || seat.notes.isAwaited || holdsAnything(seat.holding);
-    // It never stops: the record may show a slot that was released, which is held for as long as we live.
-    if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) return nowMs + PATIENCE_MS;
+    if (!needed && nowMs >= this.#sinceMs + PATIENCE_MS) {
+      // Where slots are no leases, one whose release was never stored would be held for as long as we live.
+      return this.#context.store.presence ? nowMs + PATIENCE_MS : Infinity;
+    }
     return this.error === undefined ? this.#scanAtMs : Math.min(this.#scanAtMs, nowMs + RETRY_MS);
   }
 
