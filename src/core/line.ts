@@ -90,20 +90,20 @@ export function demandInLine(record: QuotaRecord, { place, limits }: Waiting, no
 
 /** Why a member's next call cannot go now, given the line. */
 export function holdInLine(record: QuotaRecord, member: Waiting, nowMs: number): Hold | undefined {
-  const demand = demandInLine(record, member, nowMs);
-  const hold = holdFor(record, demand, nowMs);
-  if (!hold || demand.callsAhead === 0) return hold;
+  return holdFor(record, demandInLine(record, member, nowMs), nowMs);
+}
 
+/** When a member should look again, because one of those before it could be passed by then. */
+export function passingAtMs(record: QuotaRecord, own: Place, nowMs: number): number {
   let passAtMs = Infinity;
   let undated = 0;
   for (const { place } of record.members) {
-    if (!place || turnsBefore(place, member.place, nowMs) === 0) continue;
+    if (!place || turnsBefore(place, own, nowMs) === 0) continue;
     if (place.dueMs === undefined) undated++;
     else passAtMs = Math.min(passAtMs, place.dueMs + place.graceMs);
   }
-  // Look again when one of them could be passed. Those further back leave that to the nearer ones at first.
-  hold.lookAtMs = Math.min(hold.lookAtMs, passAtMs + undated * member.place.graceMs);
-  return hold;
+  // Those further back leave that to the nearer ones at first.
+  return passAtMs + undated * own.graceMs;
 }
 
 /** Sends a member that was just granted a call to the back of the line. */

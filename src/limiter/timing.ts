@@ -1,5 +1,6 @@
 import { hasSlack, isWatched } from '../core/admission.js';
 import type { Hold } from '../core/hold.js';
+import { passingAtMs } from '../core/line.js';
 import { holdsAnything, RENEW_MS } from '../core/members.js';
 import { spanMs } from '../core/meter.js';
 import type { QuotaRecord } from '../core/record.js';
@@ -69,7 +70,9 @@ function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Ho
   if (queue.size === 0 || (parked > 0 && !hold.certain)) return Infinity;
   if (store.inMemory && hold.lookAtMs === Infinity) return view.localMs + KEEP_ALIVE_MS;
   const lead = hold.certain && !view.record.pauses ? leadMs(store, view.record) : 0;
-  const waitMs = hold.lookAtMs - view.nowMs;
+  const { place } = view.member;
+  const passAtMs = place ? passingAtMs(view.record, place, view.nowMs) : Infinity;
+  const waitMs = Math.min(hold.lookAtMs, passAtMs) - view.nowMs;
   const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);
   return view.localMs + (store.inMemory ? lookInMs : Math.min(lookInMs, POLL_MS[role]));
 }

@@ -195,3 +195,15 @@ test('closing while the store is down fails those who still wait for it', async 
   await clock.advance('20s');
   expect(outcome.error?.name).toBe('StoreUnavailable');
 });
+
+test('two stopped processes in the line are passed after their graces, not at the next poll', async () => {
+  const { clock, limiter, submit } = distantWorld();
+  const stopped = { now: () => clock.now(), after: () => () => {} };
+  const api = limiter({ limits: '1/s' });
+  api.pause(500);
+  for (let i = 0; i < 2; i++) submit(limiter({ limits: '1 concurrent', clock: stopped }), 1);
+  await clock.advance(50);
+  const times = submit(limiter({ limits: '1 concurrent' }), 1);
+  await clock.advance('1s');
+  expect(times[0]).toBeLessThan(600);
+});
