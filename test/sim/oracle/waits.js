@@ -66,7 +66,9 @@ function hasCause(
       ([fromMs, toMs]) =>
         fromMs <= endedMs && toMs >= startedMs && outsideMs(process.thread.stalls, fromMs, toMs) > 200,
     );
-    return troubled && waitedMs >= leastMs - 1;
+    return process.closedMs <= endedMs
+      ? process.link.troubles.length > 0
+      : troubled && waitedMs >= leastMs - 1;
   }
   if (error.name !== 'RateLimited') return false;
   if (error.reason === 'closed') return process.closedMs <= endedMs;
