@@ -6,6 +6,8 @@ const FILE = new URL('./results.json', import.meta.url);
 /** Each part is a file of parts/ that exports `measure()`, and `tables(figures)` for what that returned. */
 export const GROUPS = {
   cost: ['memory', 'stores', 'waiters', 'startup', 'idle'],
+  promises: ['accuracy', 'sharing', 'http', 'fleet'],
+  workloads: ['llm', 'hosts', 'adaptive', 'proxy', 'fetch'],
 };
 export const PARTS = Object.values(GROUPS).flat();
 

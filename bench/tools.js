@@ -1,5 +1,5 @@
 // What the parts share: scratch stores, rounds, and the way figures are written.
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -63,3 +63,15 @@ export const target = (what, measured, wanted, met) => ({
   Target: wanted,
   Result: met ? 'met' : '**missed**',
 });
+
+export const refusalTarget = (what, refused) => target(what, whole(refused), '0', refused === 0);
+
+export const shareTarget = (what, share, least) =>
+  target(what, percent(share), `at least ${whole(least * 100)}%`, share >= least);
+
+export const gapTarget = (what, gapMs, leastMs) =>
+  target(what, `${whole(Math.floor(gapMs))} ms`, `at least ${whole(leastMs)} ms`, gapMs >= leastMs);
+
+/** Another process's peak resident memory, which Linux alone tells. */
+export const peakBytes = (pid) =>
+  1024 * Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0);

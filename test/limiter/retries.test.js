@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { RateLimited, RetryBudgetExhausted } from '../../src/index.js';
 import { manualWorld, repeated } from '../support/manual.js';
+import { flood } from './flood.js';
 
 const failure = new Error('failed');
 const always = () => true;
@@ -229,44 +230,19 @@ describe('after a pause one call goes first', () => {
 });
 
 describe('adaptive', () => {
-  /** Two processes that declare 100/s call, as fast as they may, a server that allows `realLimit()` a second. */
-  async function flood(adaptive, realLimit, seconds) {
-    const { clock, limiter, sleep } = manualWorld();
-    const accepted = [];
-    const refused = [];
-    const server = async () => {
-      const ok = !(accepted.at(-realLimit(clock.now())) > clock.now() - 1000);
-      (ok ? accepted : refused).push(clock.now());
-      await sleep(20);
-      if (!ok) throw failure;
-    };
-    const apis = [1, 2].map(() => limiter({ limits: '100/s', adaptive, onEvent: undefined }));
-    const work = async (api) => {
-      while (clock.now() < seconds * 1000)
-        await api.run(server, { retryIf: throttled(undefined) }).catch(() => {});
-    };
-    for (let i = 0; i < 20; i++) work(apis[i % 2]);
-    await clock.advance(seconds * 1000);
-    const between = (times, from, to) => times.filter((ms) => ms >= from * 1000 && ms < to * 1000).length;
-    return {
-      status: await apis[0].status(),
-      count: (from, to) => [between(accepted, from, to), between(refused, from, to)],
-    };
-  }
-
   test('finds a limit that nobody published, and status shows the pace', async () => {
-    const { count, status } = await flood(true, () => 20, 300);
+    const { count, status } = await flood(manualWorld(), true, () => 20, 300);
     const [accepted, refused] = count(60, 300);
     expect(refused / (accepted + refused)).toBeLessThan(0.02);
     expect(accepted / (20 * 240)).toBeGreaterThan(0.8);
     expect(status.pace.rates).toEqual([expect.stringMatching(/^(1[5-9]|2[0-2])(\.\d)?\/s$/)]);
 
-    const [fewer, more] = (await flood(false, () => 20, 300)).count(60, 300);
+    const [fewer, more] = (await flood(manualWorld(), false, () => 20, 300)).count(60, 300);
     expect(more / (fewer + more)).toBeGreaterThan(0.1);
   });
 
   test('creeps back to the declared limit and never above it', async () => {
-    const { count, status } = await flood(true, (nowMs) => (nowMs < 30_000 ? 20 : 1000), 200);
+    const { count, status } = await flood(manualWorld(), true, (nowMs) => (nowMs < 30_000 ? 20 : 1000), 200);
     expect(status.pace).toBeNull();
     expect(count(190, 200)[0]).toBeGreaterThan(950);
     for (let second = 0; second < 200; second++)

@@ -1,4 +1,4 @@
-// A batch of chat calls from several processes against a token limit. bench/llm.js runs it too.
+// A batch of chat calls from several processes against a token limit. The benchmark runs it too.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';

@@ -7,7 +7,7 @@ import { liveBytes } from '../support/crew.js';
 export const BUSY_HOST_CALLS = 500;
 /** A key's window, and the sweeps after it. */
 const EXPIRY_MS = 3000;
-const NEARLY_EMPTY = 10;
+export const NEARLY_EMPTY = 10;
 
 const CRAWLERS = {
   paceline({ store, perKey = '1/s' }) {
