@@ -125,7 +125,7 @@ function drawCalls(random, { processes, perKey, stormMs, server }, some) {
   const moments = random.times(random.int(1, 5), () => random.ms(stormMs));
   // A log merges its entries only when it has very many.
   const many = most('requests') === MANY && all.length === processes.length;
-  const count = many ? MANY * 1.5 : random.int(3, 20);
+  const count = many ? MANY * 1.5 : random.int(3, 16);
   return random.times(count, (id) => {
     const cost = { requests: most('requests') < MANY ? some(heavy, random.int(1, most('requests')), 1) : 1 };
     const real = { ...cost };

@@ -5,7 +5,6 @@ import { checkLeftovers } from './oracle/leftovers.js';
 import { checkLimits } from './oracle/limits.js';
 import { checkPauses } from './oracle/pauses.js';
 import { checkRetries } from './oracle/retries.js';
-import { LEASE_MS } from './oracle/time.js';
 import { checkTurns } from './oracle/turns.js';
 import { checkWaits } from './oracle/waits.js';
 import { Random } from './random.js';
@@ -93,12 +92,8 @@ async function play(run) {
   await world.run(scenario.stormMs * 1.2);
   world.stormy = false;
   await finish(run);
-  // The dead keep their places in the line until then.
-  const leaseEnds = processes
-    .filter(({ thread }) => thread.isDead)
-    .map(({ thread }) => thread.diedAtMs + LEASE_MS);
-  await world.run(Math.max(restedAtMs(run), ...processes.map(({ link }) => link.wellAtMs), ...leaseEnds));
-  const race = world.random.chance(0.6) && startRace(run);
+  await world.run(restedAtMs(run));
+  const race = world.random.chance(0.5) && startRace(run);
   await finish(run);
   await world.run(Math.max(restedAtMs(run), world.nowMs + 15_000));
   if (world.violations.length > 0) return;

@@ -66,6 +66,17 @@ class RemoteCell extends CachingCell {
     throw link.failure(fromMs);
   }
 
+  async read() {
+    const { thread, plan, run, downUntilMs } = this.link;
+    if (thread.nowMs < downUntilMs)
+      throw new run.library.StoreUnavailable('The store is down.', { transient: true });
+    await thread.sleep(plan.tripMs / 2);
+    const { text } = run.shelf.slot(this.scope);
+    const nowMs = run.world.nowMs + run.shelf.offsetMs;
+    await thread.sleep(plan.tripMs / 2);
+    return { record: text && this.codec.decode(text), nowMs, slackMs: plan.tripMs };
+  }
+
   /** Resolves to the reply, or to nothing when none comes in time. */
   #trip(write) {
     const { thread, plan, run, downUntilMs } = this.link;

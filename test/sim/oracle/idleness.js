@@ -22,7 +22,12 @@ export function checkIdleness(run) {
 
 /** When nothing that has happened so far can hold up a call any more. */
 export function restedAtMs(run) {
-  return Math.max(run.world.nowMs, excuses(run).at(-1)?.[1] ?? 0);
+  // Where nobody waited, nobody found out that a process had died: it stays in the record for its lease.
+  const { spentMs } = lengthsOf(run);
+  const ends = run.processes.map(({ thread, link }) =>
+    thread.isDead ? thread.diedAtMs + LEASE_MS + spentMs + setBackMs(run.scenario) : link.wellAtMs,
+  );
+  return Math.max(run.world.nowMs, excuses(run).at(-1)?.[1] ?? 0, ...ends);
 }
 
 function lookMs({ scenario }) {
@@ -33,13 +38,18 @@ function lookMs({ scenario }) {
   );
 }
 
-/** The spans in which a call may have to wait. */
-function excuses(run) {
-  const { scenario, processes, shelf } = run;
+/** `spentMs` is how long a call that nobody saw end can count against a limit. */
+function lengthsOf({ scenario, processes }) {
   const limits = [...processes.flatMap((process) => process.limits), ...(scenario.perKey ?? [])];
   const spanMs = Math.max(0, ...limits.map((limit) => limit.spanMs));
   const marginMs = scenario.margin === Infinity ? 1000 : (scenario.margin ?? 1000);
-  const spentMs = marginMs + spanMs;
+  return { limits, spanMs, marginMs, spentMs: marginMs + spanMs };
+}
+
+/** The spans in which a call may have to wait. */
+function excuses(run) {
+  const { scenario, processes, shelf } = run;
+  const { limits, spanMs, marginMs, spentMs } = lengthsOf(run);
   const spans = [];
   const excuse = (fromMs, toMs) => spans.push([fromMs, toMs]);
 

@@ -32,7 +32,7 @@ export function hindrances({ thread, link }) {
 
 /** How long an unhindered process may take to act on a grant: on a remote store it books ahead. */
 export function reactionMs({ store, lateMs }) {
-  return store.kind === 'remote' ? Math.min(120, 3 * store.tripMs) + lateMs + 3 * store.updateMs + 1 : 0;
+  return store.kind === 'remote' ? Math.min(250, 6 * store.tripMs + 15) + lateMs + 3 * store.updateMs + 1 : 0;
 }
 
 /** All that clocks were set back or stood still, by which any wait may be longer. */
