@@ -3,6 +3,7 @@ import { createLimiter, wrapFetch } from '../../src/index.js';
 import { llm } from '../../src/llm/index.js';
 import { ManualClock } from '../../src/testing/index.js';
 import { openaiChat } from '../support/llm-replies.js';
+import { manualWorld } from '../support/manual.js';
 import { CHAT, messages } from './calls.js';
 
 /** A fetch that answers after 2 s with the request's own `uses`, `status` and `headers`. No input is reserved. */
@@ -99,4 +100,26 @@ test('a call to a model is retried after a 5xx, and another POST is not', async 
   const { call, clock, sentAtMs } = setUp(TEN_THOUSAND);
   await Promise.all([call({ status: 500 }, 'https://api.openai.com/v1/batches'), clock.advance(60_000)]);
   expect(sentAtMs).toHaveLength(1);
+});
+
+test.each([
+  ['actual', 0.98],
+  ['reserved', 0.215],
+])('two limiters with charge: %s use %d of a token limit, and never exceed it', async (charge, share) => {
+  const { clock, limiter, sleep } = manualWorld();
+  const sentAtMs = [];
+  const fetch = async () => {
+    sentAtMs.push(clock.now());
+    await sleep(20);
+    return Response.json(openaiChat(60, 40).json);
+  };
+  const request = { method: 'POST', body: JSON.stringify({ messages, max_tokens: 400 }) };
+  const options = llm({ charge, countTokens: () => 60, fetch });
+  const shared = [1, 2].map(() =>
+    wrapFetch(limiter({ limits: '20000 tokens/2s', margin: undefined }), options),
+  );
+  for (let call = 0; call < 700; call++) shared[call % 2](CHAT, request).then((response) => response.text());
+  await clock.advance(5999);
+  expect(sentAtMs.filter((atMs, index) => atMs - sentAtMs[index - 200] < 2000)).toEqual([]);
+  expect((sentAtMs.length * 100) / 60_000).toBeCloseTo(share, 2);
 });
