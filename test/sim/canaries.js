@@ -42,7 +42,7 @@ const withRun = (change) => (library) => ({
   },
 });
 
-/** `[what is broken, the check that must catch it, canary]` */
+/** `[what is broken, the check that must catch it, canary, which scenarios are worth running]` */
 export const CANARIES = [
   ['windows are 2% short', 'window', scaled(/\d+(?=ms$)/, 0.98)],
   ['no margin is kept', 'window', withOptions(() => ({ margin: 0 }))],
@@ -58,11 +58,13 @@ export const CANARIES = [
     "others' news of the server's budget is not read",
     'server budget',
     misreading((record) => delete record.allowances),
+    ({ server }) => server.budget?.limit === 1,
   ],
   [
     'the retry budget is not shared',
     'retry budget',
     misreading((record) => Object.assign(record.budget, { balance: 100 })),
+    ({ server }) => server.episodes[0]?.toMs === Infinity,
   ],
   [
     'there is a retry too many',
@@ -98,6 +100,7 @@ export const CANARIES = [
     'the dead are taken for living',
     'finish',
     withStore(({ presence }) => ({ presence: presence && { ...presence, isDead: async () => false } })),
+    ({ crashChance, processes }) => crashChance > 0 && processes[0].limits.at(-1)?.text === '1 concurrent',
   ],
   [
     'a timer is left',

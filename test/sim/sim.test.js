@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
 import * as paceline from '../../src/index.js';
 import { CANARIES } from './canaries.js';
-import { describe, simulate } from './simulate.js';
+import { drawScenario } from './scenario.js';
+import { describe, randomOf, simulate } from './simulate.js';
 
-const SEEDS = 800;
+const SEEDS = 1000;
 const BATCH = 100;
 
 test.each(Array.from({ length: SEEDS / BATCH }, (_, i) => [i * BATCH + 1, (i + 1) * BATCH]))(
@@ -28,10 +29,16 @@ test('a seed replays exactly, whatever ran in between', async () => {
   for (let seed = 20; seed >= 1; seed--) expect(await traceOf(seed)).toBe(first[seed]);
 });
 
-test.each(CANARIES)('the simulator notices when %s', async (_fault, check, canary, from = 1) => {
-  const broken = canary(paceline);
-  let caught = false;
-  for (let seed = from; !caught && seed < from + 1000; seed++)
-    caught = (await simulate(broken, seed)).some((violation) => violation.check === check);
-  expect(caught).toBe(true);
-});
+test.each(CANARIES.map(([fault, check, canary, suits]) => [fault, { check, canary, suits }]))(
+  'the simulator notices when %s',
+  async (_fault, { check, canary, suits = () => true }) => {
+    const broken = canary(paceline);
+    let caught = false;
+    for (let seed = 1, runs = 0; !caught && runs < 300; seed++) {
+      if (!suits(drawScenario(randomOf(seed)))) continue;
+      runs++;
+      caught = (await simulate(broken, seed)).some((violation) => violation.check === check);
+    }
+    expect(caught).toBe(true);
+  },
+);

@@ -24,7 +24,7 @@ const RACE_PAUSE_MS = 600;
  * as `{ check, message }`. Runs share `Math.random`, so they must not overlap.
  */
 export async function simulate(library, seed, trace) {
-  const random = new Random(seed, seed % 3 === 0);
+  const random = randomOf(seed);
   const world = new World(random, trace);
   const onUnhandled = (error) => world.fail('errors', `Unhandled: ${error?.stack ?? error}`);
   const realRandom = Math.random;
@@ -39,6 +39,10 @@ export async function simulate(library, seed, trace) {
     process.off('unhandledRejection', onUnhandled).off('uncaughtException', onUnhandled);
   }
   return world.violations;
+}
+
+export function randomOf(seed) {
+  return new Random(seed, seed % 3 === 0);
 }
 
 export function describe(seed, { check, message }) {
