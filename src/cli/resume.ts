@@ -12,10 +12,11 @@ export function define(command: Command): void {
 
 function resume(name: string, flags: TargetFlags): Promise<void> {
   return control(name, flags, async (limiter, key, quota) => {
-    const { known, pause } = await limiter.status(key);
+    const { known, pause, serverBudgets } = await limiter.status(key);
     if (!known)
       return say(`${quota} has no record, so it is not paused. "paceline status" lists the quotas in use.`);
     await limiter.resume(key);
-    say(pause ? `${quota} is no longer paused.` : `${quota} was not paused.`);
+    const stopped = pause || serverBudgets.some(({ remaining }) => remaining === 0);
+    say(stopped ? `${quota} is no longer paused.` : `${quota} was not paused.`);
   });
 }

@@ -1,19 +1,9 @@
-import { formatDuration } from '../http/engine.js';
-import type { Limiter, WaiterStatus, WaitReason } from '../index.js';
-
-const CAUSES: Record<WaitReason, (limit: string) => string> = {
-  rate: (limit) => `the limit ${limit} is used up`,
-  concurrency: (limit) => `every slot of ${limit} is held`,
-  pause: () => 'the quota is paused',
-  server: () => 'the server asked for a wait',
-  probe: () => 'another call is testing the server',
-  pace: () => 'the pace was slowed after 429s',
-  line: () => 'others are ahead in line',
-};
+import { explainWait, formatDuration } from '../http/engine.js';
+import type { Limiter, WaiterStatus } from '../index.js';
 
 /** Why calls wait and, when that is known, for how much longer at least. */
 export function describeWait({ reason, limit, waitMs }: WaiterStatus): string {
-  const cause = CAUSES[reason ?? 'line'](String(limit));
+  const cause = explainWait(reason ?? 'line', limit);
   return waitMs ? `${cause} (${formatDuration(waitMs)} to go)` : cause;
 }
 

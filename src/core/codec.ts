@@ -77,6 +77,7 @@ const isMember = shape({
   holding: shape({ unsent: amounts, unanswered: amounts, slots: amount }),
   heldSinceMs: maybe(number),
   place: maybe(isPlace),
+  heldByKeys: maybe(amount),
 });
 
 const isAllowance = shape({
@@ -108,6 +109,7 @@ const isRecord = shape({
   pauses: maybe(list(shape({ ...identity, source: text, cause: text, atMs: number, untilMs: number }))),
   throttle: maybe(shape({ rung: amount, untilMs: number, probeUntilMs: maybe(number) })),
   allowances: maybe(list(isAllowance)),
+  pools: maybe(list(text)),
   pace: maybe(shape({ low: positive, high: positive, atMs: number, rampMs: positive, nextAtMs: number })),
 });
 

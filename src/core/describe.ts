@@ -10,8 +10,8 @@ import { holdInLine, isLate, lineOf } from './line.js';
 import { holdsAnything, slotsHeld } from './members.js';
 import { type Meter, usedNow } from './meter.js';
 import { pacedMeters, shareAt } from './pace.js';
-import type { Identity, QuotaRecord } from './record.js';
-import type { LimitStatus, ProcessStatus, Status, WaiterStatus } from './status.js';
+import type { Identity, Member, QuotaRecord } from './record.js';
+import type { LimitStatus, ProcessStatus, ServerBudgetStatus, Status, WaiterStatus } from './status.js';
 
 const round = (value: number): number => Math.round(value * 1000) / 1000;
 const who = ({ pid, label }: Identity): ProcessStatus => ({ pid: pid ?? null, label });
@@ -23,12 +23,19 @@ function waitMs(hold: Hold | undefined, nowMs: number): number | null {
 }
 
 /** Describes a record that is up to date. */
-export function describe(record: QuotaRecord, nowMs: number): Omit<Status, 'name' | 'store' | 'known'> {
+export function describe(
+  record: QuotaRecord,
+  keyWaits: readonly Pick<Member, keyof Identity | 'heldByKeys'>[],
+  nowMs: number,
+): Omit<Status, 'name' | 'store' | 'known'> {
   const meters = record.meters.filter(({ retired }) => !retired);
   const limits = meters.map(({ text }) => text);
   const alone = (cost: Amounts): Demand => ({ limits, cost, ahead: {}, callsAhead: 0 });
   const waiters = describeLine(record, nowMs);
   const [pause] = (record.pauses ?? []).toSorted((a, b) => b.untilMs - a.untilMs);
+  const keyWaiters = keyWaits.flatMap((each) =>
+    each.heldByKeys ? [{ ...who(each), calls: each.heldByKeys }] : [],
+  );
   const balance = balanceAt(record.budget, nowMs);
   return {
     limits: meters.map((meter): LimitStatus => {
@@ -40,8 +47,9 @@ export function describe(record: QuotaRecord, nowMs: number): Omit<Status, 'name
     }),
     disagreements: disagreements(record, meters),
     nextFreeInMs: waitMs(holdFor(record, alone(lineOf(record)[0]?.place.cost ?? ONE_REQUEST), nowMs), nowMs),
-    waiting: waiters.reduce((sum, { calls }) => sum + calls, 0),
+    waiting: [...waiters, ...keyWaiters].reduce((sum, { calls }) => sum + calls, 0),
     waiters,
+    keyWaiters,
     holders: record.members
       .filter(({ holding }) => holdsAnything({ ...holding, unanswered: {} }))
       .map((member) => ({
@@ -58,18 +66,27 @@ export function describe(record: QuotaRecord, nowMs: number): Omit<Status, 'name
           remainingMs: Math.ceil(pause.untilMs - nowMs),
         }
       : null,
-    serverBudgets: (record.allowances ?? [])
-      .filter(({ resetAtMs }) => resetAtMs > nowMs)
-      .map((allowance) => ({
-        unit: allowance.unit,
-        remaining: Math.max(0, Math.floor(remainingAt(allowance, nowMs))),
-        limit: allowance.limit ?? null,
-        resetInMs: Math.ceil(allowance.resetAtMs - nowMs),
-      })),
+    serverBudgets: describeBudgets(record, null, nowMs),
     retryBudget: { balance: round(balance), retries: Math.floor(balance / RETRY_PRICE) },
     pace: describePace(record, limits, nowMs),
     totalCalls: round(record.totalCalls),
   };
+}
+
+export function describeBudgets(
+  record: QuotaRecord,
+  pool: string | null,
+  nowMs: number,
+): ServerBudgetStatus[] {
+  return (record.allowances ?? [])
+    .filter(({ resetAtMs }) => resetAtMs > nowMs)
+    .map((allowance) => ({
+      pool,
+      unit: allowance.unit,
+      remaining: Math.max(0, Math.floor(remainingAt(allowance, nowMs))),
+      limit: allowance.limit ?? null,
+      resetInMs: Math.ceil(allowance.resetAtMs - nowMs),
+    }));
 }
 
 function describeLine(record: QuotaRecord, nowMs: number): WaiterStatus[] {

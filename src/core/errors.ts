@@ -15,6 +15,20 @@ export type WaitReason =
   /** It is another process's turn. */
   | 'line';
 
+const CAUSES: Record<WaitReason, (limit: unknown) => string> = {
+  rate: (limit) => `the limit ${limit} is used up`,
+  concurrency: (limit) => `every slot of ${limit} is held`,
+  pause: () => 'the quota is paused',
+  server: () => 'the server asked for a wait',
+  probe: () => 'another call is testing the server',
+  pace: () => 'the pace was slowed after 429s',
+  line: () => 'others are ahead in line',
+};
+
+export function explainWait(reason: WaitReason, limit: string | null | undefined): string {
+  return CAUSES[reason](limit);
+}
+
 export type RefusalReason = WaitReason | 'queue-full' | 'deadlock' | 'closed';
 
 // No message in this file may say "timeout" or "timed out": LLM SDKs classify errors by those words.

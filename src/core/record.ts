@@ -35,8 +35,8 @@ export interface QuotaRecord {
   throttle?: Throttle | undefined;
   allowances?: Allowance[] | undefined;
   pace?: Pace | undefined;
-  /** The server keeps separate pools of budget, which have records of their own. */
-  pooled?: true | undefined;
+  /** The latest of the separate pools of budget that the server named. Each has a record of its own. */
+  pools?: string[] | undefined;
 }
 
 /** Who a limiter is, for people. */
@@ -71,6 +71,8 @@ export interface Member extends Identity {
   /** It was silent for too long, and its unsent permits were counted as sent. */
   lapsed?: true | undefined;
   place?: Place | undefined;
+  /** How many of its calls wait in the records of their keys or pools. */
+  heldByKeys?: number | undefined;
 }
 
 /** A member's place in the line. */

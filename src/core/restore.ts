@@ -44,7 +44,7 @@ export function restore(record: QuotaRecord, copy: QuotaRecord, nowMs: number): 
   record.throttle ??= copy.throttle;
   record.allowances ??= copy.allowances;
   record.pace ??= copy.pace;
-  record.pooled ??= copy.pooled;
+  record.pools ??= copy.pools;
   record.incident = Math.max(record.incident, copy.incident);
   record.revision = Math.max(record.revision, copy.revision);
   record.totalCalls = Math.max(record.totalCalls, copy.totalCalls);

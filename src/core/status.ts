@@ -50,6 +50,8 @@ export interface PauseStatus extends ProcessStatus {
 }
 
 export interface ServerBudgetStatus {
+  /** Which of the server's separate budgets, such as GitHub's `search`; `null` where it has one for all calls. */
+  pool: string | null;
   unit: string;
   remaining: number;
   limit: number | null;
@@ -70,10 +72,12 @@ export interface Status {
   disagreements: string[][];
   /** The least time until a call could go; 0 if now, `null` when that takes a release or an answer. */
   nextFreeInMs: number | null;
-  /** Calls waiting, in all processes. */
+  /** Calls waiting, in all processes, those of `keyWaiters` included. */
   waiting: number;
   /** In the order of their turns. */
   waiters: WaiterStatus[];
+  /** Those whose calls wait for their own key or pool. For another process this is up to a second old. */
+  keyWaiters: (ProcessStatus & { calls: number })[];
   holders: HolderStatus[];
   pause: PauseStatus | null;
   /** What the server last said that it has left. */

@@ -10,6 +10,8 @@ import { type Edit, noteOf } from './notes.js';
 
 // Takes what a server said to the records that it concerns.
 
+const MAX_POOLS_LISTED = 16;
+
 /** Records an answer to the call that holds `permit`. */
 export function hear(permit: Claim, answer: Answer): void {
   const claims: Claim[] = [];
@@ -22,7 +24,7 @@ export function hear(permit: Claim, answer: Answer): void {
 
   if (pausesAll(answer))
     pause(pauseGate, answer, claims.find(({ gate }) => gate === pauseGate)?.grant.incident);
-  if (pool) markPooled(home, answer);
+  if (answer.pool !== undefined) markPooled(home, answer.pool, answer);
   for (const claim of claims) {
     if (claim.takeAnswer()) conclude(claim, claim.gate === budgetGate ? answer : { kind: answer.kind });
   }
@@ -77,11 +79,12 @@ function pause(gate: Gate, answer: Answer, incident = Infinity): void {
 }
 
 /** Tells every process that calls here must ask their pool first, for as long as the pool has news. */
-function markPooled(home: Gate, answer: Answer): void {
+function markPooled(home: Gate, pool: string, answer: Answer): void {
   const resets = (answer.budgets ?? []).map(({ resetInMs }) => resetInMs || 0);
   const keepMs = Math.ceil(Math.min(Math.max(0, ...resets), MAX_SERVER_WAIT_MS));
   home.seat.tell((record, heardAtMs) => {
-    record.pooled = true;
+    if (!record.pools?.includes(pool))
+      record.pools = [...(record.pools ?? []), pool].slice(-MAX_POOLS_LISTED);
     record.owedUntilMs = Math.max(record.owedUntilMs, heardAtMs + keepMs);
   });
 }

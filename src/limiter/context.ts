@@ -24,6 +24,8 @@ export interface Context {
   allLimits(): readonly Limit[];
   emit(event: LimiterEvent): void;
   poolGate(key: string | undefined, pool: string): Gate;
+  /** A call has been told to wait for its key or its pool. */
+  keyHolds(): void;
   /** A gate has nothing left to do. */
   rested(gate: Gate): void;
 }

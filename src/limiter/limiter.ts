@@ -12,6 +12,7 @@ import { ENGINE, type Engine } from './job.js';
 import { map } from './map.js';
 import type { Edit } from './notes.js';
 import { CALL_OPTIONS, parseCall, parseSettings, plainCall, RUN_OPTIONS } from './options.js';
+import { acquire } from './passage.js';
 import { Quota } from './quota.js';
 import { execute } from './retry.js';
 import { closedError } from './review.js';
@@ -43,8 +44,8 @@ export function createLimiter(options: LimiterOptions): Limiter {
     return parseKey(given.key);
   }
 
-  async function acquire(call: Call): Promise<Permit> {
-    const permit = await quota.acquire(call);
+  async function handOver(call: Call): Promise<Permit> {
+    const permit = await acquire(quota, call);
     markSoon(permit);
     return permit;
   }
@@ -54,13 +55,23 @@ export function createLimiter(options: LimiterOptions): Limiter {
     await quota.gateOf(key).ask(change);
   }
 
+  /** Edits a quota, and the pools that its server keeps. */
+  async function editWithPools(key: string | undefined, change: Edit): Promise<void> {
+    let pools: string[] = [];
+    await edit(key, (record, ...time) => {
+      pools = record.pools ?? [];
+      change(record, ...time);
+    });
+    await Promise.all(pools.map((pool) => quota.poolGate(key, pool).ask(change)));
+  }
+
   const limiter: Limiter & { [ENGINE]: Engine } = {
-    acquire: async (given) => acquire(callOf('acquire', manualCall, given, CALL_OPTIONS)),
+    acquire: async (given) => handOver(callOf('acquire', manualCall, given, CALL_OPTIONS)),
 
     async tryAcquire(given) {
       const call = callOf('tryAcquire', manualCall, given, CALL_OPTIONS);
       try {
-        return await acquire({ ...call, maxWaitMs: 0 });
+        return await handOver({ ...call, maxWaitMs: 0 });
       } catch (error) {
         if (error instanceof RateLimited && error.reason !== 'closed' && !call.signal?.aborted)
           return undefined;
@@ -88,9 +99,10 @@ export function createLimiter(options: LimiterOptions): Limiter {
       });
     },
 
-    resume: async (given) => edit(keyOf('resume', given), endPauses),
+    resume: async (given) => editWithPools(keyOf('resume', given), endPauses),
 
-    reset: async (given) => edit(keyOf('reset', given), (record, _, nowMs) => forgetDebts(record, nowMs)),
+    reset: async (given) =>
+      editWithPools(keyOf('reset', given), (record, _, nowMs) => forgetDebts(record, nowMs)),
 
     status: async (given): Promise<Status> => readStatus(quota, keyOf('status', given)),
 

@@ -9,6 +9,7 @@ import {
 import { onAbort } from './abort.js';
 import type { Call } from './context.js';
 import { checkBoolean, parseCall, plainCall, RUN_OPTIONS } from './options.js';
+import { acquire } from './passage.js';
 import type { Quota } from './quota.js';
 import { run } from './run.js';
 import type { MapOptions, MapResult, Permit } from './types.js';
@@ -167,7 +168,7 @@ class Batch<T, R> {
       return this.#fn(item, permit);
     };
     if (charge) return run(quota, call, work, retryIf);
-    const turn = await quota.acquire({ ...call, cost: FREE });
+    const turn = await acquire(quota, { ...call, cost: FREE });
     turn.cancel();
     return work(turn);
   }

@@ -40,6 +40,7 @@ const LANES_ESTIMATED = 64;
 /** One gate's waiting calls: higher priority first, then in order of arrival. */
 export class Queue {
   size = 0;
+  held = 0;
   /** How many would rather fail than sit out a long wait of the server's. */
   impatient = 0;
   /** Lowest priority first, because lanes are emptied from the top. */
@@ -168,6 +169,7 @@ export class Queue {
 
   #countHeld(lane: Lane, waiter: Waiter, step: 1 | -1): void {
     lane.held += step;
+    this.held += step;
     this.#context.held += step;
     addAmounts(lane.heldCost, waiter.call.cost, step);
   }

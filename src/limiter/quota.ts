@@ -1,4 +1,3 @@
-import { isStillGood } from '../core/admission.js';
 import type { Clock } from '../core/clock.js';
 import type { Limit } from '../core/limits.js';
 import type { Identity } from '../core/record.js';
@@ -6,19 +5,21 @@ import { memoryStore } from '../stores/memory.js';
 import { borrowStore } from '../stores/open.js';
 import type { Store } from '../stores/store.js';
 import { Alarms, newAlarm } from './alarms.js';
-import type { Claim } from './claim.js';
+
 import type { Call, Context } from './context.js';
 import { Gate } from './gate.js';
 import type { Settings } from './options.js';
 import { closedError } from './review.js';
 import { afterMicrotasks, ownIdentity, parentIds, warn } from './runtime.js';
-import { lastLookMs } from './timing.js';
+
 import type { LimiterEvent } from './types.js';
 
 /** The least time between two sweeps for keys that owe nothing. */
 const SWEEP_MS = 1000;
+/** How often the shared record is told how many calls wait for their keys, which `status` cannot list. */
+const REPORT_MS = 1000;
 
-/** The gates of one limiter, and a call's way through them: its pool's, its key's, then the shared one. */
+/** The gates of one limiter: made when a call needs them, and dropped when they owe nothing. */
 export class Quota implements Context {
   readonly settings: Settings;
   readonly store: Store;
@@ -30,12 +31,13 @@ export class Quota implements Context {
   readonly shared: Gate;
   held = 0;
   closed = false;
+  /** A server has named a pool, so calls ask their pool's gate first. */
+  pooled = false;
 
   readonly #gates = new Map<string, Gate>();
   readonly #sweepAlarm = newAlarm(() => void this.#sweep());
   readonly #closer = new AbortController();
-  /** A server has named a pool, so calls ask their pool's gate first. */
-  #pooled = false;
+  readonly #reportAlarm = newAlarm(() => this.#reportHeldByKeys());
   #giveStoreBack: (() => Promise<void>) | undefined;
 
   constructor(settings: Settings) {
@@ -53,6 +55,10 @@ export class Quota implements Context {
 
   get gates(): Gate[] {
     return [this.shared, ...this.#gates.values()];
+  }
+
+  get heldByKeys(): number {
+    return this.held - this.shared.queue.held;
   }
 
   allLimits(): readonly Limit[] {
@@ -78,7 +84,7 @@ export class Quota implements Context {
   }
 
   poolGate(key: string | undefined, pool: string): Gate {
-    return this.#gate('pool', JSON.stringify([pool, key]), []);
+    return this.#gate('pool', poolRecord(key, pool), []);
   }
 
   /** Resolves once this limiter has stored what it has to tell of a key, or of the shared quota. */
@@ -86,51 +92,14 @@ export class Quota implements Context {
     await (key === undefined ? this.shared : this.#gates.get(keyRecord(key)))?.settled();
   }
 
-  /** Whether the shared gate is the only one in a call's way. */
-  isDirect(call: Call): boolean {
-    return call.key === undefined && call.pool === undefined && !this.settings.perKey;
-  }
-
   check({ signal }: Call): void {
     if (signal?.aborted) throw signal.reason;
     if (this.closed) throw closedError(this);
   }
 
-  /** Waits for a permit that may be used at once. `first` is one that the shared gate has just granted. */
-  async acquire(call: Call, first?: Claim): Promise<Claim> {
-    const deadlineMs = call.maxWaitMs === Infinity ? Infinity : this.clock.now() + call.maxWaitMs;
-    const left = (again: boolean): Call =>
-      again || deadlineMs < Infinity
-        ? { ...call, again, maxWaitMs: Math.max(0, deadlineMs - this.clock.now()) }
-        : call;
-    for (let again = false; ; again = true) {
-      const claims: Claim[] = [];
-      const parked: Gate[] = [];
-      try {
-        for (const open of this.#route(call)) {
-          const before = claims.at(-1);
-          if (before) {
-            // It stays unsent meanwhile, so that calls cannot bunch up behind the next gate.
-            before.gate.parked++;
-            parked.push(before.gate);
-          }
-          const claim = (!again && first) || (await this.#pass(open(), left(again)));
-          claim.earlier = before;
-          claims.push(claim);
-          if (claim.earlyMs > 0) await this.#waitUntilUsable(claim);
-        }
-        const last = claims.at(-1) as Claim;
-        const good = claims.length === 1 || (await allStillGood(claims.slice(0, -1), left(again)));
-        if (call.signal?.aborted) throw call.signal.reason;
-        if (good && last.isUsable && !this.#skippedPool(call, claims)) return last;
-        last.cancel();
-      } catch (error) {
-        claims.at(-1)?.cancel();
-        throw error;
-      } finally {
-        for (const gate of parked) gate.unpark();
-      }
-    }
+  keyHolds(): void {
+    if (this.store.inMemory || this.#reportAlarm.index >= 0) return;
+    this.alarms.set(this.#reportAlarm, this.clock.now() + REPORT_MS / 4);
   }
 
   rested(gate: Gate): void {
@@ -146,6 +115,7 @@ export class Quota implements Context {
     this.closed = true;
     this.#closer.abort();
     this.alarms.set(this.#sweepAlarm, Infinity);
+    this.alarms.set(this.#reportAlarm, Infinity);
     for (const gate of this.gates) gate.queue.refuseEach(() => closedError(this));
     // Permits that were just handed out are marked first.
     await new Promise<void>(afterMicrotasks);
@@ -156,38 +126,6 @@ export class Quota implements Context {
         await this.#letGo(gate);
       }),
     );
-  }
-
-  /** Gates are looked up as they are reached, because idle ones are dropped. */
-  #route({ key, pool }: Call): (() => Gate)[] {
-    // Calls that give no key share one, so that leaving it out lifts no limit.
-    const ownKey = key ?? (this.settings.perKey?.length ? '' : undefined);
-    const route = [() => this.shared];
-    if (ownKey !== undefined) route.unshift(() => this.gateOf(ownKey));
-    if (pool !== undefined && this.#pooled) route.unshift(() => this.poolGate(key, pool));
-    return route;
-  }
-
-  #skippedPool({ pool }: Call, claims: readonly Claim[]): boolean {
-    if (pool === undefined || claims[0]?.gate.role === 'pool') return false;
-    const pooled = claims.some(({ gate }) => gate.seat.view?.record.pooled);
-    this.#pooled ||= pooled;
-    return pooled;
-  }
-
-  /** Holds a permit that was booked ahead. A last look finds a pause that another process stored meanwhile. */
-  async #waitUntilUsable({ gate, call, usableLocalMs }: Claim): Promise<void> {
-    const lookAtMs = usableLocalMs - lastLookMs(this.store);
-    if (lookAtMs > this.clock.now()) {
-      await this.alarms.sleepUntil(lookAtMs, call.signal);
-      void gate.seat.lookForPause();
-    }
-    await this.alarms.sleepUntil(usableLocalMs, call.signal);
-  }
-
-  #pass(gate: Gate, call: Call): Claim | Promise<Claim> {
-    this.check(call);
-    return gate.takeNow(call) ?? gate.enqueue(call);
   }
 
   #gate(role: 'key' | 'pool', key: string, limits: readonly Limit[]): Gate {
@@ -219,6 +157,16 @@ export class Quota implements Context {
     await giveBack?.();
   }
 
+  #reportHeldByKeys(): void {
+    const { shared, heldByKeys } = this;
+    shared.seat.tell((record) => {
+      for (const member of record.members)
+        if (member.id === shared.seat.id) member.heldByKeys = heldByKeys || undefined;
+    });
+    shared.poke();
+    if (heldByKeys > 0) this.alarms.set(this.#reportAlarm, this.clock.now() + REPORT_MS);
+  }
+
   #sweepAt(atMs: number): void {
     const alarm = this.#sweepAlarm;
     const dueMs = Math.max(atMs, this.clock.now() + SWEEP_MS);
@@ -243,10 +191,6 @@ export function keyRecord(key: string): string {
   return `k${key}`;
 }
 
-/** A pause may have been heard, or the permit may have lapsed, while the call waited at a later gate. */
-async function allStillGood(claims: readonly Claim[], call: Call): Promise<boolean> {
-  const looks = claims.map(({ gate, grant }) =>
-    gate.ask((record, _, nowMs) => isStillGood(record, grant, nowMs), call, true),
-  );
-  return (await Promise.all(looks)).every(Boolean) && claims.every(({ isCurrent }) => isCurrent);
+export function poolRecord(key: string | undefined, pool: string): string {
+  return JSON.stringify([pool, key]);
 }

@@ -8,6 +8,7 @@ import type { Claim } from './claim.js';
 import type { Call } from './context.js';
 import type { Job, Outcome } from './job.js';
 import { parseCall } from './options.js';
+import { acquire } from './passage.js';
 import type { Quota } from './quota.js';
 import { tooLongError } from './review.js';
 
@@ -35,7 +36,8 @@ export async function execute<T>(quota: Quota, job: Job<T>, call: Call): Promise
       const { cost, key, pool, estimate } = job.draw();
       const maxWaitMs = Math.max(0, waitLeftMs - (clock.now() - startMs));
       const base = { ...call, pool, maxWaitMs, isRetry: call.isRetry || attempts > 0 };
-      permit = await quota.acquire(
+      permit = await acquire(
+        quota,
         parseCall(base, { cost, key }, quota.allLimits(), estimate && usableAmounts(estimate)),
       );
     } catch (error) {

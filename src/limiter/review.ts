@@ -1,7 +1,7 @@
 import { holdFor } from '../core/admission.js';
 import { causeOf } from '../core/describe.js';
 import { formatDuration } from '../core/duration.js';
-import { RateLimited, type WaitReason } from '../core/errors.js';
+import { explainWait, RateLimited } from '../core/errors.js';
 import type { Demand, Hold } from '../core/hold.js';
 import { demandInLine, type Waiting } from '../core/line.js';
 import { isDeadlocked } from '../core/members.js';
@@ -9,16 +9,6 @@ import type { Context } from './context.js';
 import { deadlineOf, type Queue, type Waiter } from './queue.js';
 import type { View } from './seat.js';
 import { demandOf } from './serve.js';
-
-const CAUSES: Record<WaitReason, (limit: string | undefined) => string> = {
-  rate: (limit) => `the limit ${limit} is used up`,
-  concurrency: (limit) => `every slot of ${limit} is held`,
-  pause: () => 'it is paused',
-  server: () => 'the server asked for a wait',
-  probe: () => 'another call is finding out whether the server accepts calls again',
-  pace: () => 'the pace is slowed after refusals',
-  line: () => 'other processes are ahead in the line',
-};
 
 function subject({ settings }: Context): string {
   return settings.name === undefined ? 'the limiter' : `"${settings.name}"`;
@@ -38,7 +28,7 @@ export function tooLongError(
 ): RateLimited {
   const retryAfter = Math.max(0, Math.ceil(waitMs));
   const when = retryAfter > 0 ? `Try again in ${formatDuration(retryAfter)}` : 'Try again later';
-  const message = `The call was not sent: in ${subject(context)}, ${CAUSES[reason](limit)}. ${when}, or raise ${bound}.`;
+  const message = `The call was not sent: in ${subject(context)}, ${explainWait(reason, limit)}. ${when}, or raise ${bound}.`;
   return new RateLimited(message, { reason, retryAfter, limit });
 }
 
@@ -100,7 +90,10 @@ export class Review {
       return;
     }
     this.#queue.hold(waiter);
-    if (isKey) waiter.call.onHeldByKey?.();
+    if (isKey) {
+      context.keyHolds();
+      waiter.call.onHeldByKey?.();
+    }
     if (onEvent)
       context.emit({ type: 'wait', reason: this.#cause(waiter, hold).reason, limit: hold.limit, waitMs });
   }

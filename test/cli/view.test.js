@@ -15,6 +15,7 @@ const BUSY = {
   disagreements: [['10/s', '100/s']],
   nextFreeInMs: 250,
   waiting: 1201,
+  keyWaiters: [],
   waiters: [
     {
       ...waiter,
@@ -55,6 +56,18 @@ test('every fact of a busy quota is shown, the reason first', () => {
     '',
     'State: /state',
   ]);
+});
+
+test('calls that wait for a key or an empty pool are explained', () => {
+  const keyWaiters = [{ pid: 7, label: 'crawl.js', calls: 3 }];
+  const render = (serverBudgets) => {
+    const quota = { ...BUSY, waiting: 3, waiters: [], keyWaiters, serverBudgets };
+    return renderQuotas([quota], '/state', { columns: Infinity, colour: false }).join('\n');
+  };
+  expect(render([])).toMatch(/^api +3 calls waiting: a key's own quota.*crawl.js \(pid 7\): 3 calls/s);
+  expect(render([{ pool: 'search', unit: 'requests', remaining: 0, limit: 30, resetInMs: 9000 }])).toMatch(
+    /^api +3 calls waiting: the server's search budget is empty \(9 s to go\).*search: 0 of 30 requests left/s,
+  );
 });
 
 test('a pause leads, with its countdown, its cause and who heard it', () => {

@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { createLimiter } from '../../src/index.js';
 import { manualWorld, repeated } from '../support/manual.js';
+import { tempDir } from '../support/temp.js';
 
 const noop = () => {};
 const refuse = () => Promise.reject(new Error('429'));
@@ -80,4 +82,16 @@ test('a key is not forgotten while it owes a long window', async () => {
   await api.run(noop, { key: 'x' });
   await clock.advance('23h');
   await expect(api.acquire({ key: 'x', maxWait: 0 })).rejects.toMatchObject({ retryAfter: 3_600_000 });
+});
+
+test('status counts the calls that wait for their keys, also those of another process', async () => {
+  const dir = tempDir();
+  const [crawler, observer] = [1, 2].map(() => createLimiter({ name: 'crawl', perKey: '1/h', store: dir }));
+  const calls = Promise.allSettled([1, 2, 3].map(() => crawler.run(noop, { key: 'x' })));
+  const expected = { waiting: 2, keyWaiters: [{ pid: process.pid, calls: 2 }] };
+  await expect.poll(() => observer.status(), { timeout: 20_000 }).toMatchObject(expected);
+  await crawler.close();
+  await calls;
+  expect((await observer.status()).waiting).toBe(0);
+  await observer.close();
 });

@@ -108,7 +108,7 @@ describe('the stored record', () => {
         outcomes[record ? 'read' : 'refused']++;
         if (!record) return;
         refresh(record, undefined, 1500);
-        expect(describeRecord(record, 1500).nextFreeInMs).not.toBeNaN();
+        expect(describeRecord(record, record.members, 1500).nextFreeInMs).not.toBeNaN();
         expect(encodeRecord(record)).toMatch(/^[ -~]+$/);
       },
     );

@@ -91,6 +91,22 @@ test('an empty pool stops only the calls that draw on it, in every process', asy
   expect(sent).toEqual([0, 10, 30_010]);
 });
 
+test('status shows an empty pool and the calls that wait for it, and resume ends the wait', async () => {
+  const { clock, limiter, sent, call } = setUp();
+  const api = limiter({ limits: [] });
+  call(api, { pool: 'search', ...says(0, 30_000) }, { pool: 'search' });
+  await clock.advance(10);
+  call(api, {}, { pool: 'search' });
+  await clock.advance(990);
+  expect(await api.status()).toMatchObject({
+    waiting: 1,
+    serverBudgets: [{ pool: 'search', remaining: 0, resetInMs: 29_010 }],
+  });
+  await limiter({ limits: [] }).resume();
+  await clock.advance(0);
+  expect(sent).toEqual([0, 1000]);
+});
+
 test('a reset beyond maxPause fails single calls at once, and is recorded as at most an hour', async () => {
   const { clock, limiter, call } = setUp();
   const api = limiter({ limits: [] });

@@ -38,7 +38,7 @@ const TABLE = [
   ['a lost record is put back', 'limiter/seat.ts', 'if (lost) restore(', 'if (false) restore(', RECORD],
   ['two copies of a lost record are not added up', 'core/restore.ts', 'record.bornAtMs - 1;', '-Infinity;', RECORD],
   ['a format that is too new is refused', 'core/codec.ts', 'value.format > FORMAT', 'false', RECORD],
-  ['a key is looked at again after the shared grant', 'limiter/quota.ts', 'claims.length === 1 ||', 'true ||', 'limiter/keys'],
+  ['a key is looked at again after the shared grant', 'limiter/passage.ts', 'parked.length === 0 ||', 'true ||', 'limiter/keys'],
   ['a record is kept while it owes', 'core/upkeep.ts', 'record.owedUntilMs = Math.ceil(untilMs)', 'record.owedUntilMs = leastMs', 'limiter/keys'],
   ["calls in flight count against the server's budget", 'core/allowance.ts', 'if (wanted + inFlight <= left)', 'if (wanted <= left)', BUDGETS],
   ['an older answer frees nothing', 'core/allowance.ts', 'grantedAtMs > known.heardAtMs', 'true', BUDGETS],

@@ -24,11 +24,18 @@ export function headline(quota: Status): { text: string; tone: Tone } {
   }
   if (quota.waiting > 0) {
     const first = quota.waiters.find((waiter) => !waiter.late && waiter.reason !== null);
-    const why = first ? `: ${describeWait(first)}` : '';
-    return { text: waiting + why, tone: 'yellow' };
+    const why = first ? describeWait(first) : whyKeysWait(quota);
+    return { text: why ? `${waiting}: ${why}` : waiting, tone: 'yellow' };
   }
   if (quota.nextFreeInMs === 0) return { text: 'free now', tone: 'green' };
   return { text: freeIn(quota.nextFreeInMs), tone: 'yellow' };
+}
+
+function whyKeysWait({ keyWaiters, serverBudgets }: Status): string | undefined {
+  if (keyWaiters.length === 0) return undefined;
+  const empty = serverBudgets.find(({ pool, remaining }) => pool !== null && remaining === 0);
+  if (!empty) return "a key's own quota is in the way (look it up with --key)";
+  return `the server's ${empty.pool} budget is empty (${formatDuration(empty.resetInMs)} to go)`;
 }
 
 export function freeIn(ms: number | null): string {
@@ -41,7 +48,15 @@ export function facts(quota: Status): Fact[] {
   const retries = retryBudget.retries;
   return [
     ...section('paused', pause ? [describePause(pause)] : [], 'red'),
-    ...section('waiting', some(quota.waiters.map((waiter) => describeWaiter(waiter, quota)))),
+    ...section(
+      'waiting',
+      some([
+        ...quota.waiters.map((waiter) => describeWaiter(waiter, quota)),
+        ...quota.keyWaiters.map(
+          (waiter) => `${who(waiter)}: ${count(waiter.calls, 'call')} held by a key or a pool`,
+        ),
+      ]),
+    ),
     ...section('holding', some(quota.holders.map(describeHolder))),
     ...section('conflict', quota.disagreements.map(describeDisagreement), 'yellow'),
     ...section('server', quota.serverBudgets.map(describeBudget)),
@@ -87,9 +102,15 @@ function describeDisagreement(limits: string[]): string {
   return `processes declare ${limits.join(' and ')}; each obeys its own`;
 }
 
-function describeBudget({ remaining, limit, unit, resetInMs }: Status['serverBudgets'][number]): string {
+function describeBudget({
+  pool,
+  remaining,
+  limit,
+  unit,
+  resetInMs,
+}: Status['serverBudgets'][number]): string {
   const of = limit === null ? '' : ` of ${grouped(limit)}`;
-  return `${grouped(remaining)}${of} ${unit} left, resets in ${formatDuration(resetInMs)}`;
+  return `${pool ? `${pool}: ` : ''}${grouped(remaining)}${of} ${unit} left, resets in ${formatDuration(resetInMs)}`;
 }
 
 function describePace({ share, rates }: NonNullable<Status['pace']>): string {

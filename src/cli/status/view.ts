@@ -17,7 +17,7 @@ const INDENT = '  ';
 const LABEL_COLUMNS = 8;
 const GAUGE_COLUMNS = 20;
 const LEAST_TEXT_COLUMNS = 30;
-const KEY_HINT = "Calls that wait for a key's own limit show only with --key.";
+
 const BARS = '▁▂▃▄▅▆▇█';
 /** The rate beside a sparkline is the mean of this many readings. */
 const RATE_READINGS = 5;
@@ -47,8 +47,7 @@ export function renderQuotas(
     page.lines.push('');
   }
   if (quotas.length === 0) page.paragraph('No quota is in use.');
-  // Whoever looks for a stuck job and sees none needs to know where else it can be.
-  if (quotas.every(({ waiting }) => waiting === 0)) page.paragraph(page.paint(KEY_HINT, 'dim'));
+
   page.paragraph(page.paint(`State: ${location}`, 'dim'));
   return page.lines;
 }
