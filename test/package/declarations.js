@@ -39,7 +39,7 @@ export function publicApi(filesByEntry) {
       if (from) visit(from, name);
       else {
         found.set(text, name);
-        for (const word of new Set(text.match(/\w+/g))) visit(file, word);
+        for (const word of new Set(text.match(/\b[A-Z]\w*|(?<=typeof )\w+/g))) visit(file, word);
       }
     }
   }

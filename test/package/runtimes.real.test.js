@@ -1,8 +1,10 @@
 // The packed library on Node 20, 22 and 24, Bun and Deno.
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePort } from '../support/ports.js';
-import { sleep } from '../support/processes.js';
+import { ROOT, sleep } from '../support/processes.js';
+import { startRedis } from '../support/redis.js';
 import { RUNTIMES } from '../support/runtimes.js';
 import { tempDir } from '../support/temp.js';
 import { gapsBetweenCalls, resultOf, startOn, startPeer } from './peers.js';
@@ -19,6 +21,14 @@ describe('all runtimes at once', () => {
 
   test('share one rate', async () => {
     const gaps = await gapsBetweenCalls(everyRuntime(), { ...pace, name: 'api', store: tempDir() });
+    expect(Math.min(...gaps)).toBeGreaterThanOrEqual(150);
+  });
+
+  test('share one rate through Redis', async () => {
+    symlinkSync(join(ROOT, 'node_modules/ioredis'), join(project.dir, 'node_modules/ioredis'));
+    const redis = await startRedis();
+    onTestFinished(() => redis.stop());
+    const gaps = await gapsBetweenCalls(everyRuntime(), { ...pace, name: 'api', store: redis.url });
     expect(Math.min(...gaps)).toBeGreaterThanOrEqual(150);
   });
 
