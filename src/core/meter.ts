@@ -90,7 +90,9 @@ export function forgetOld(meter: Meter, nowMs: number): void {
 }
 
 export function owesAtLeast(meter: Meter, debt: number, nowMs: number): void {
-  meter.debt = Math.max(debtAt(meter, meter, nowMs), debt);
+  // Moving the stamp for nothing would count arrivals that are yet to be folded in from now.
+  if (debt <= debtAt(meter, meter, nowMs)) return;
+  meter.debt = debt;
   meter.debtAtMs = nowMs;
 }
 

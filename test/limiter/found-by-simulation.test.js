@@ -207,3 +207,12 @@ test('two stopped processes in the line are passed after their graces, not at th
   await clock.advance('1s');
   expect(times[0]).toBeLessThan(600);
 });
+
+test("a newly declared bucket counts another process's old call from when it arrived", async () => {
+  const { clock, limiter, submit } = manualWorld();
+  await limiter({ limits: '4/s burst 1', margin: 50 }).acquire();
+  await clock.advance(900);
+  const times = submit(limiter({ limits: '2/s burst 1' }), 1);
+  await clock.advance('1s');
+  expect(times).toEqual([900]);
+});
