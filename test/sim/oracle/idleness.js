@@ -2,7 +2,7 @@ import { hindrances, LEASE_MS, outsideMs, reactionMs, setBackMs, union } from '.
 import { waitsOf } from './waits.js';
 
 /** The longest that a waiter goes without looking, when it misses a hint. */
-const POLL_MS = { shared: 100, key: 1000 };
+export const POLL_MS = { shared: 100, key: 1000 };
 const LIFE_CHECK_MS = 300;
 const PROBE_MS = 1000;
 /** A slowed pace is back to the declared one by then. */
@@ -74,10 +74,14 @@ function excuses(run) {
     // What it could not tell, or wrote without hearing back, stands until its lease ends or it tries again.
     for (const [fromMs, toMs] of process.link.troubles) excuse(fromMs, toMs + LEASE_MS + spentMs);
     if (diedAtMs === Infinity) continue;
-    excuse(
+    // On one machine it is found dead by the first who has to wait for it. Elsewhere its lease runs out.
+    const local = scenario.store.kind === 'local';
+    const asks = local ? run.calls.flatMap(waitsOf).map(([fromMs]) => fromMs) : [];
+    for (const fromMs of [
       diedAtMs,
-      diedAtMs + (scenario.store.kind === 'local' ? LIFE_CHECK_MS : LEASE_MS) + PROBE_MS + spentMs,
-    );
+      ...asks.filter((atMs) => atMs > diedAtMs && atMs < diedAtMs + LEASE_MS + spentMs),
+    ])
+      excuse(fromMs, fromMs + (local ? LIFE_CHECK_MS : LEASE_MS) + PROBE_MS + spentMs);
     // It may have stored a pause, and died before it could say so.
     const last = run.attempts.findLast(
       (attempt) => attempt.process === process && attempt.heard?.answer.kind === 'throttled',

@@ -1,3 +1,4 @@
+import { POLL_MS } from './idleness.js';
 import { reactionMs, setBackMs } from './time.js';
 
 const GRACE_MS = 20;
@@ -39,7 +40,9 @@ function idealTimes({ scenario }, { racers, cost, calls, startMs, tookMs, dropou
   const { lateMs, store } = scenario;
   const stepMs =
     2 * lateMs + 2 * store.slackMs + 4 + reactionMs(scenario) + (dropout ? GRACE_MS + lateMs : 0);
-  const backMs = tookMs[0] + tookMs[1] + stepMs;
+  // Behind a stricter process, one does not foresee that its turn comes as soon as that one has gone.
+  const pollMs = racers.some(({ limits }) => limits !== racers[0].limits) ? POLL_MS.shared : 0;
+  const backMs = tookMs[0] + tookMs[1] + stepMs + pollMs;
   const times = [];
   for (let i = 0; i < calls.length; i++) {
     // After a refusal, the first call probes alone.
