@@ -167,7 +167,7 @@ function fromReport(report: BudgetReport, atMs: number): Allowance {
 /** Answers overtake each other, so a report is the newer one only if its call left after the last was heard. */
 function reconcile(known: Allowance, heard: Allowance, grantedAtMs: number): Allowance {
   if (known.probedAtMs !== undefined || grantedAtMs > known.heardAtMs) return heard;
-  const isLower = heard.remaining <= remainingAt(known, heard.atMs);
+  const isLower = heard.remaining <= Math.max(0, remainingAt(known, heard.atMs));
   const heardAtMs = Math.max(known.heardAtMs, heard.atMs);
   if (heard.gradual) return { ...(isLower ? heard : known), heardAtMs };
   // A higher count may come from the server's next window, which is then not whole: probe it first.

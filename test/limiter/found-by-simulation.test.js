@@ -216,3 +216,20 @@ test("a newly declared bucket counts another process's old call from when it arr
   await clock.advance('1s');
   expect(times).toEqual([900]);
 });
+
+test('a report that nothing is left is believed even after our own count has gone below zero', async () => {
+  const { clock, limiter, submit, sleep } = manualWorld();
+  const api = limiter({ limits: [] });
+  const emptyFor = (resetInMs) => [{ id: 'hour', unit: 'requests', remaining: 0, resetInMs }];
+  for (const [i, budgets] of [emptyFor(1000), undefined, emptyFor(5000)].entries()) {
+    const attempt = async (permit) => {
+      await sleep(100 * (i + 1));
+      return { answer: { kind: 'ok', budgets }, next: 'done', result: () => permit.release() };
+    };
+    engineOf(api).execute({ draw: () => ({}), attempt }, {});
+  }
+  await clock.advance(400);
+  const times = submit(api, 1);
+  await clock.advance('10s');
+  expect(times).toEqual([5300]);
+});
