@@ -42,7 +42,7 @@ function fullerThanOurs(rows, scene) {
     .filter((heat) => heat.refused === 0 && heat.share > best)
     .map((heat) => [
       heat.contestant,
-      `${scene}: no refusal, and ${percent(heat.share - best)} more of the quota`,
+      `${scene}, at ${heat.limit}/${heat.windowMs}ms: no refusal, and ${percent(heat.share)} used against ${percent(best)}`,
     ]);
 }
 

@@ -1,5 +1,5 @@
 // Usage: npm run bench [-- <part or group>…]. Measures, prints, and saves to results.json.
-import { availableParallelism, cpus, loadavg, totalmem, type } from 'node:os';
+import { availableParallelism, constants, cpus, loadavg, totalmem, type } from 'node:os';
 import { GROUPS, loadPart, markdownTable, PARTS, saveResult } from './results.js';
 
 const words = process.argv.slice(2);
@@ -17,6 +17,10 @@ const machine =
   `${type()} ${process.arch}, Node ${process.versions.node}`;
 console.log(machine);
 if (loadavg()[0] > 1) console.error(`The load is ${loadavg()[0].toFixed(1)}: figures need a quiet machine.`);
+
+// Through `exit`, which removes the scratch directories and stops Redis.
+for (const signal of ['SIGINT', 'SIGTERM'])
+  process.once(signal, () => process.exit(128 + constants.signals[signal]));
 
 const verdicts = [];
 for (const name of new Set(names)) {

@@ -8,10 +8,13 @@ export const CLI = fileURLToPath(new URL('../dist/cli/paceline.cjs', import.meta
 
 export async function withDir(use) {
   const dir = mkdtempSync(join(tmpdir(), 'paceline-bench-'));
+  const remove = () => rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+  process.once('exit', remove);
   try {
     return await use(dir);
   } finally {
-    rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+    process.off('exit', remove);
+    remove();
   }
 }
 

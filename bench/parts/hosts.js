@@ -24,6 +24,7 @@ export function tables({ memory, peer, file, map }) {
       Limiter: name,
       Seconds: rounded(crawl.ms / 1000),
       'Short gaps': whole(crawl.shortGaps),
+      'Shortest gap, ms': whole(Math.floor(crawl.shortestGapMs)),
       'Kept afterwards': megabytes(crawl.keptBytes),
       'Most open files': crawl.openFiles,
     })),

@@ -3,7 +3,6 @@ import {
   behindQueue,
   crowd,
   fetchesUnderRun,
-  mostPassedBy,
   recoveryMs,
   stallingProcesses,
 } from '../../test/sharing/scenarios.js';
@@ -17,6 +16,17 @@ const spacing = (calls, limit, windowMs) => ({
   gapMs: Math.min(...gapsMs(calls, limit)),
   share: shareUsed(calls, limit, windowMs),
 });
+
+/** The most calls of others that any member saw go before one of its own. */
+function mostPassedBy(calls) {
+  const previous = new Map();
+  let most = 0;
+  for (const [index, { member }] of calls.entries()) {
+    most = Math.max(most, index - (previous.get(member) ?? -1) - 1);
+    previous.set(member, index);
+  }
+  return most;
+}
 
 export async function measure() {
   const on = (scenario, options) => withDir((store) => scenario({ store, ...options }));

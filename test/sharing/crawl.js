@@ -39,11 +39,12 @@ function countEntries(dir) {
 
 /** Queues the calls of one busy host, then two of 1 ms for each of `hosts`, and ends when the latter are done. */
 async function visitAll(submit, hosts) {
-  const figures = { shortGaps: 0, busyHostCalls: 0, visits: 0, openFiles: 0 };
+  const figures = { shortGaps: 0, shortestGapMs: Infinity, busyHostCalls: 0, visits: 0, openFiles: 0 };
   const lastMs = new Float64Array(hosts + 1).fill(-Infinity);
   function visit(host) {
     const nowMs = performance.now();
     if (nowMs - lastMs[host] < 1000) figures.shortGaps++;
+    figures.shortestGapMs = Math.min(figures.shortestGapMs, nowMs - lastMs[host]);
     lastMs[host] = nowMs;
     if (host === hosts) figures.busyHostCalls++;
     else if (figures.visits++ % 500 === 0) figures.openFiles = Math.max(figures.openFiles, countOpenFiles());

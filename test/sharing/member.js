@@ -20,7 +20,7 @@ function use() {
 }
 
 export function open(options) {
-  limiter = createLimiter(options);
+  limiter = createLimiter({ ...options, maxPause: '1h' });
 }
 
 export function startStalling(maxStallMs, index) {
@@ -50,7 +50,7 @@ export function queue(calls) {
 
 export const usesSoFar = () => uses;
 export const hold = async () => void (await limiter.acquire());
-export const pause = () => limiter.pause('59s');
+export const pause = () => limiter.pause('10min');
 export const resume = () => limiter.resume();
 
 export async function untilWaiting(calls) {

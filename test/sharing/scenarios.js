@@ -43,17 +43,6 @@ export function crowd({ calls, linedUp = false, ...options }) {
   });
 }
 
-/** The most calls of others that any member saw go before one of its own. */
-export function mostPassedBy(calls) {
-  const previous = new Map();
-  let most = 0;
-  for (const [index, { member }] of calls.entries()) {
-    most = Math.max(most, index - (previous.get(member) ?? -1) - 1);
-    previous.set(member, index);
-  }
-  return most;
-}
-
 /** One process has `queued` calls at 1/100ms, and another makes single ones. Gives `{ waitMs, passedBy }` for each. */
 export function behindQueue({ store, singles, queued = 5000, priority }) {
   return withMembers({ store, limits: '1/100ms', count: 2 }, async ([busy, other]) => {
