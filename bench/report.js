@@ -71,7 +71,11 @@ if (missing.length > 0) {
   process.exit(1);
 }
 
-const places = { machine: describeMachines(results), wins: listPeerWins(results) };
+const places = {
+  chart: '![Quota used, refusals and calls per second, for paceline and its peers](performance.svg)',
+  machine: describeMachines(results),
+  wins: listPeerWins(results),
+};
 for (const name of PARTS)
   places[name] = (await loadPart(name)).tables(results[name].figures).map(markdownTable).join('\n\n');
 

@@ -1,4 +1,4 @@
-// Many processes on one key, against a server with no tolerance. bench/fleet.js measures the share used.
+// Many processes on one key, against a server with no tolerance. The benchmark measures the share used.
 import { describe, expect, test } from 'vitest';
 import { runFleetAgainstServer } from '../support/fleet.js';
 import { sleep } from '../support/processes.js';
