@@ -8,6 +8,7 @@ export const GROUPS = {
   cost: ['memory', 'stores', 'waiters', 'startup', 'idle'],
   promises: ['accuracy', 'sharing', 'http', 'fleet'],
   workloads: ['llm', 'hosts', 'adaptive', 'proxy', 'fetch'],
+  long: ['crawl'],
 };
 export const PARTS = Object.values(GROUPS).flat();
 

@@ -2,9 +2,8 @@
 import { availableParallelism, constants, cpus, loadavg, totalmem, type } from 'node:os';
 import { GROUPS, loadPart, markdownTable, PARTS, saveResult } from './results.js';
 
-const words = process.argv.slice(2);
-const names =
-  words.length > 0 ? words.flatMap((word) => (Object.hasOwn(GROUPS, word) ? GROUPS[word] : word)) : PARTS;
+const words = process.argv.length > 2 ? process.argv.slice(2) : ['cost', 'promises', 'workloads'];
+const names = words.flatMap((word) => (Object.hasOwn(GROUPS, word) ? GROUPS[word] : word));
 const unknown = names.find((name) => !PARTS.includes(name));
 if (unknown !== undefined) {
   console.error(`There is no part ${JSON.stringify(unknown)}. Name groups or their parts:`);

@@ -1,7 +1,7 @@
 // A crawl of many hosts, and `map` over many items.
-import { BUSY_HOST_CALLS, NEARLY_EMPTY } from '../../test/sharing/crawl.js';
+import { BUSY_HOST_CALLS } from '../../test/sharing/crawl.js';
 import { callAlone } from '../../test/support/crew.js';
-import { megabytes, rounded, target, times, whole, withDir } from '../tools.js';
+import { megabytes, rounded, target, times, whole } from '../tools.js';
 
 const HOSTS = 50_000;
 const alone = (name, options) =>
@@ -10,15 +10,12 @@ const alone = (name, options) =>
 export const measure = async () => ({
   memory: await alone('crawl', { hosts: HOSTS }),
   peer: await alone('crawl', { hosts: HOSTS, crawler: 'p-queue' }),
-  file: await withDir((store) => alone('crawl', { hosts: HOSTS, store })),
   map: await alone('mapMany', { count: 1e6 }),
 });
 
-export function tables({ memory, peer, file, map }) {
-  const crawls = { 'paceline, memory': memory, 'One p-queue per host': peer, 'paceline, file': file };
-  const shortGaps = memory.shortGaps + file.shortGaps;
+export function tables({ memory, peer, map }) {
+  const crawls = { 'paceline, memory': memory, 'One p-queue per host': peer };
   const waiting = BUSY_HOST_CALLS - memory.busyHostCalls;
-  const left = `${whole(file.entriesLeft)} after ${whole(file.tidyMs / 1000)} s`;
   return [
     Object.entries(crawls).map(([name, crawl]) => ({
       Limiter: name,
@@ -26,11 +23,10 @@ export function tables({ memory, peer, file, map }) {
       'Short gaps': whole(crawl.shortGaps),
       'Shortest gap, ms': whole(Math.floor(crawl.shortestGapMs)),
       'Kept afterwards': megabytes(crawl.keptBytes),
-      'Most open files': crawl.openFiles,
     })),
     [
       target('Time in memory, against p-queue', times(memory.ms / peer.ms), 'under 1×', memory.ms < peer.ms),
-      target('Short gaps, in memory and on the file store', shortGaps, '0', shortGaps === 0),
+      target('Short gaps', memory.shortGaps, '0', memory.shortGaps === 0),
       target(
         "The busy host's calls still waiting when all others were done",
         waiting,
@@ -38,12 +34,6 @@ export function tables({ memory, peer, file, map }) {
         waiting > 400,
       ),
       target('Memory kept afterwards', megabytes(memory.keptBytes), 'under 10 MB', memory.keptBytes < 10e6),
-      target(
-        'Files and directories left in the file store',
-        left,
-        `at most ${NEARLY_EMPTY}`,
-        file.entriesLeft <= NEARLY_EMPTY,
-      ),
       target(
         '`map` over a million items: growth of memory',
         megabytes(map.growthBytes),

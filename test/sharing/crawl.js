@@ -1,5 +1,6 @@
 // Large jobs in one process. Run them with `callAlone`, which lets them read their own memory.
 import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createLimiter } from 'paceline';
 import { liveBytes } from '../support/crew.js';
@@ -27,14 +28,19 @@ const CRAWLERS = {
 
 const countOpenFiles = () => readdirSync('/dev/fd').length;
 
+/** Stops soon after `NEARLY_EMPTY`, so that looking does not slow the sweep of a full directory. */
 function countEntries(dir) {
+  let count = 0;
   try {
-    return readdirSync(dir, { recursive: true }).length;
+    for (const entry of readdirSync(dir, { withFileTypes: true })) {
+      count++;
+      if (entry.isDirectory() && count <= NEARLY_EMPTY) count += countEntries(join(dir, entry.name));
+    }
   } catch (error) {
-    // A sweep removed a directory in the middle of the listing.
-    if (error.code === 'ENOENT') return Infinity;
-    throw error;
+    // A sweep has removed it since it was listed.
+    if (error.code !== 'ENOENT') throw error;
   }
+  return count;
 }
 
 /** Queues the calls of one busy host, then two of 1 ms for each of `hosts`, and ends when the latter are done. */
@@ -54,7 +60,8 @@ async function visitAll(submit, hosts) {
   const stops = Array.from({ length: BUSY_HOST_CALLS }, () => new AbortController());
   const startMs = performance.now();
   const busy = Promise.allSettled(stops.map(({ signal }) => call(hosts, signal)));
-  await Promise.all(Array.from({ length: 2 * hosts }, (_, index) => call(index % hosts)));
+  // A host's calls are neighbours in the queue, so nothing but its limit keeps them apart.
+  await Promise.all(Array.from({ length: 2 * hosts }, (_, index) => call(index >> 1)));
   figures.ms = performance.now() - startMs;
   for (const stop of stops) stop.abort();
   await busy;
