@@ -28,5 +28,6 @@ export function spend(rate: BucketRate, level: BucketLevel, atMs: number, tokens
 /** How long until the bucket has refilled enough for `tokens`; 0 if it holds them now. */
 export function refillWaitMs(rate: BucketRate, level: BucketLevel, nowMs: number, tokens: number): number {
   const short = debtAt(rate, level, nowMs) + (tokens - rate.capacity) * rate.windowMs;
-  return short <= EPSILON * rate.windowMs ? 0 : short / rate.amount;
+  // After a clock was set back, the debt is stamped ahead, and is not repaid before then.
+  return short <= EPSILON * rate.windowMs ? 0 : short / rate.amount + Math.max(0, level.debtAtMs - nowMs);
 }
