@@ -42,12 +42,16 @@ export function restore(record: QuotaRecord, copy: QuotaRecord, nowMs: number): 
   for (const pause of copy.pauses ?? []) addPause(record, pause);
   if (balanceAt(copy.budget, nowMs) < balanceAt(record.budget, nowMs)) record.budget = { ...copy.budget };
   record.throttle ??= copy.throttle;
-  record.allowances ??= copy.allowances;
+  if (lastReportMs(copy) > lastReportMs(record)) record.allowances = copy.allowances;
   record.pace ??= copy.pace;
   record.pools ??= copy.pools;
   record.incident = Math.max(record.incident, copy.incident);
   record.revision = Math.max(record.revision, copy.revision);
   record.totalCalls = Math.max(record.totalCalls, copy.totalCalls);
+}
+
+function lastReportMs({ allowances = [] }: QuotaRecord): number {
+  return Math.max(...allowances.map(({ heardAtMs }) => heardAtMs));
 }
 
 function restoreMeter(meter: Meter, old: Meter, lostUntilMs: number, nowMs: number): void {

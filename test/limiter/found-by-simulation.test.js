@@ -1,4 +1,7 @@
 import { expect, test } from 'vitest';
+import { refillWaitMs } from '../../src/core/bucket.js';
+import { newRecord } from '../../src/core/record.js';
+import { restore } from '../../src/core/restore.js';
 import { StoreUnavailable } from '../../src/index.js';
 import { engineOf } from '../../src/limiter/job.js';
 import { ManualClock } from '../../src/testing/index.js';
@@ -233,3 +236,22 @@ test('a report that nothing is left is believed even after our own count has gon
   await clock.advance('10s');
   expect(times).toEqual([5300]);
 });
+
+test('a bucket whose debt is stamped ahead of a clock that was set back refills only from that stamp', () => {
+  const rate = { amount: 10, windowMs: 1000, capacity: 1 };
+  expect(refillWaitMs(rate, { debt: 1000, debtAtMs: 500 }, 200, 1)).toBe(400);
+});
+
+test.each([[[100, 200]], [[200, 100]]])(
+  "a lost record gets back the server's latest report, of those at %j",
+  (times) => {
+    const record = newRecord('new', 300);
+    for (const atMs of times) {
+      const allowances = [
+        { id: 'hour', unit: 'requests', remaining: 200 - atMs, atMs, heardAtMs: atMs, resetAtMs: 5000 },
+      ];
+      restore(record, { ...newRecord('old', 0), allowances }, 300);
+    }
+    expect(record.allowances).toMatchObject([{ remaining: 0 }]);
+  },
+);
