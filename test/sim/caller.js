@@ -96,7 +96,7 @@ export class Caller {
       process.link.noteWhenStored(this.scopes[0], attempt.heard);
       heard.call(permit, answer);
     };
-    thread.mayStall();
+    thread.mayStallAnywhere(1);
     const { world, scenario } = this.#run;
     if (world.strikes(scenario.crashChance)) world.at(thread.nowMs + world.random.ms(30), () => thread.die());
     return attempt;

@@ -5,6 +5,8 @@
 export class Thread {
   /** `[fromMs, toMs]`, in order. */
   stalls = [];
+  /** Those of them that may have struck between the limiter's last check of a permit and its hand-over. */
+  blindStalls = [];
   diedAtMs = Infinity;
   timers = new Set();
   #world;
@@ -35,7 +37,7 @@ export class Thread {
   clock = {
     now: () => {
       this.#world.countStep();
-      this.mayStall(0.02);
+      this.mayStallAnywhere(0.02);
       return this.nowMs + this.#offsetMs;
     },
     after: (delayMs, wake, keepAlive = true) => {
@@ -84,10 +86,16 @@ export class Thread {
   }
 
   /** A point at which the plan's stalls strike, `weight` times as often as usual. */
-  mayStall(weight = 1) {
+  mayStall(weight) {
     const { stallChance, stallMs } = this.#plan;
     if (this.#world.strikes(stallChance * weight))
       this.stall(this.#world.random.pick(stallMs, this.#world.random.ms(stallMs)));
+  }
+
+  mayStallAnywhere(weight) {
+    const count = this.stalls.length;
+    this.mayStall(weight);
+    if (this.stalls.length > count) this.blindStalls.push(this.stalls.at(-1));
   }
 
   /** Stalls with its clock stopped, as on a machine that sleeps. */

@@ -56,7 +56,8 @@ function excuses(run) {
   for (const attempt of run.attempts) {
     const { handedMs, heard } = attempt;
     excuse(handedMs - reactionMs(scenario), countedByMs(attempt, marginMs) + spanMs);
-    if (heard?.answer.budgets) excuse(heard.atMs, heard.atMs + scenario.server.budget.windowMs);
+    if (heard?.answer.budgets)
+      excuse(heard.atMs, Math.max(heard.atMs, attempt.overMs ?? 0) + scenario.server.budget.windowMs);
   }
   for (const limit of limits) if (limit.burst) spans.push(...refills(run, limit, marginMs));
   for (const { type, atMs, waitMs, delayMs, code } of run.events) {

@@ -49,11 +49,20 @@ function declaredSinceMs(run, limit, untilMs) {
   return sinceMs;
 }
 
+/** From when nothing could check a permit any more: its hand-over, or a stall in the same tick just before. */
+function uncheckedFromMs({ handedMs, process }) {
+  return process.thread.blindStalls.reduceRight(
+    (atMs, [fromMs, toMs]) => (toMs === atMs ? fromMs : atMs),
+    handedMs,
+  );
+}
+
 function checkRate(subject, others) {
   const { run, attempt, scope, limit, grantMs } = subject;
   // A permit that is kept past its holder's lease was counted as sent then, and covers its call no longer.
   const covered = (each) =>
-    each.arrivedMs !== undefined && !lapsedBetween(run, each.process, scope, each.handedMs, each.arrivedMs);
+    each.arrivedMs !== undefined &&
+    !lapsedBetween(run, each.process, scope, uncheckedFromMs(each), each.arrivedMs);
   if (!covered(attempt)) return;
   const { unit, amount, windowMs, burst } = limit;
   const charges = [];
@@ -99,13 +108,15 @@ function checkSlots(subject, others) {
   // On one machine a slot is held for as long as its holder lives; elsewhere, or once restored, it is a lease.
   const leased =
     run.scenario.store.kind === 'remote' || run.shelf.losses.some((loss) => loss.scope === scope);
+  if (leased && lapsedBetween(run, attempt.process, scope, uncheckedFromMs(attempt), atMs)) return;
   const holders = counted(subject, others).filter(
-    ({ handedMs, overMs, process }) =>
-      handedMs <= atMs &&
-      atMs < Math.min(overMs ?? Infinity, process.thread.diedAtMs) &&
-      !(leased && lapsedBetween(run, process, scope, handedMs, atMs)),
+    (other) =>
+      other.handedMs <= atMs &&
+      atMs < Math.min(other.overMs ?? Infinity, other.process.thread.diedAtMs) &&
+      !(leased && lapsedBetween(run, other.process, scope, uncheckedFromMs(other), atMs)),
   );
-  if (holders.length < limit.amount || attempt.overMs === atMs) return;
+  if (holders.length < limit.amount || attempt.overMs === atMs || attempt.process.thread.diedAtMs === atMs)
+    return;
   const ids = holders.map(({ call }) => call.id);
   run.world.fail(
     'slots',

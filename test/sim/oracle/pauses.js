@@ -8,10 +8,12 @@ export function checkPauses(run) {
       (order) => order.kind === 'resume' && order.scope === scope && !(order.doneMs < atMs),
     );
     const untilMs = Math.min(pause.untilMs, ...resumes.map((order) => order.atMs));
+    // A limiter that is closed while the store is down stops trying.
+    const gaveUpMs = process.link.troubles.length > 0 ? (process.closedMs ?? Infinity) : Infinity;
     const tookMs = outsideMs(
       hindrances(process),
       atMs,
-      Math.min(stored?.atMs ?? Infinity, untilMs, process.thread.diedAtMs),
+      Math.min(stored?.atMs ?? Infinity, untilMs, process.thread.diedAtMs, gaveUpMs),
     );
     if (pause.heard && tookMs > 2 * reactionMs(run.scenario) + DUST)
       run.world.fail('pause', `${process.name} took ${tookMs} to store the wait that it heard at ${atMs}.`);
