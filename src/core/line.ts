@@ -93,6 +93,16 @@ export function holdInLine(record: QuotaRecord, member: Waiting, nowMs: number):
   return holdFor(record, demandInLine(record, member, nowMs), nowMs);
 }
 
+/** How many members have a turn before `member`'s next. */
+export function membersAhead(record: QuotaRecord, { place: own }: Member, nowMs: number): number {
+  return record.members.filter(({ place }) => own && place && turnsBefore(place, own, nowMs) > 0).length;
+}
+
+/** Whether the first member that is not late has a date, so that the line moves without a new one. */
+export function isDated(record: QuotaRecord, nowMs: number): boolean {
+  return lineOf(record).find(({ place }) => !isLate(place, nowMs))?.place.dueMs !== undefined;
+}
+
 /** When a member should look again, because one of those before it could be passed by then. */
 export function passingAtMs(record: QuotaRecord, own: Place, nowMs: number): number {
   let passAtMs = Infinity;

@@ -1,7 +1,7 @@
 import { decodeRecord, encodeRecord } from '../core/codec.js';
 import { declare } from '../core/ledger.js';
 import type { Limit } from '../core/limits.js';
-import { dateTurns } from '../core/line.js';
+import { dateTurns, isDated } from '../core/line.js';
 import { declareHolding, holdsAnything, LEASE_MS, RENEW_MS, remove } from '../core/members.js';
 import { addPause, RECOVERY_MS } from '../core/pause.js';
 import { emptyHolding, type Holding, type Member, newRecord, type QuotaRecord } from '../core/record.js';
@@ -179,7 +179,8 @@ export class Seat {
     changed = decide(record, member, nowMs) || changed;
     if (this.leaving) remove(record, this.id, nowMs + reading.slackMs);
     const othersWait = record.members.some((other) => other.place && other !== member);
-    if (othersWait || member.place) changed = dateTurns(record, nowMs) || changed;
+    if ((othersWait || member.place) && (changed || !isDated(record, nowMs)))
+      changed = dateTurns(record, nowMs) || changed;
 
     const holds = holdsAnything(member.holding);
     // A waiter has less to lose than a holder, and there may be many.

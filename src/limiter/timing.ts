@@ -1,6 +1,6 @@
 import { hasSlack, isWatched } from '../core/admission.js';
 import type { Hold } from '../core/hold.js';
-import { passingAtMs } from '../core/line.js';
+import { membersAhead, passingAtMs } from '../core/line.js';
 import { holdsAnything, RENEW_MS } from '../core/members.js';
 import { spanMs } from '../core/meter.js';
 import type { QuotaRecord } from '../core/record.js';
@@ -19,6 +19,11 @@ const MAX_LEAD_MS = 250;
 const SLOW_LEAD_MS = 10;
 /** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
 const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
+
+/** Behind the first few in line, a member looks less often, or a crowd would do nothing but read. */
+const FRONT = 8;
+const POLL_MS_PER_PLACE = 25;
+const SLOWEST_POLL_MS = 1000;
 
 /** In memory a wait for a release needs no look, but only a timer keeps the process alive for it. */
 const KEEP_ALIVE_MS = 86_400_000;
@@ -52,8 +57,9 @@ export function lingerMs(store: Store, { record, nowMs }: View): number | undefi
  * A wait for a window does without hints, as a poll finds the rare refund soon enough. After a release or a
  * `resume`, a waiter that only polled would be late for its turn.
  */
-export function needsHints(store: Store, hold: Hold, { record, nowMs }: View): boolean {
-  return store.inMemory || hold.untilMs <= nowMs || record.pauses !== undefined;
+export function needsHints(store: Store, hold: Hold, { record, member, nowMs }: View): boolean {
+  if (store.inMemory || hold.untilMs <= nowMs) return true;
+  return record.pauses !== undefined && membersAhead(record, member, nowMs) < FRONT;
 }
 
 /** When to look again for the calls that `hold` stops, or to renew what the gate holds. */
@@ -74,7 +80,12 @@ function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Ho
   const passAtMs = place ? passingAtMs(view.record, place, view.nowMs) : Infinity;
   const waitMs = Math.min(hold.lookAtMs, passAtMs) - view.nowMs;
   const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);
-  return view.localMs + (store.inMemory ? lookInMs : Math.min(lookInMs, POLL_MS[role]));
+  if (store.inMemory) return view.localMs + lookInMs;
+  const placeMs = Math.min(
+    POLL_MS_PER_PLACE * membersAhead(view.record, view.member, view.nowMs),
+    SLOWEST_POLL_MS,
+  );
+  return view.localMs + Math.min(lookInMs, Math.max(POLL_MS[role], placeMs));
 }
 
 function deadlineMs({ queue: { mostUrgent } }: Gate, { localMs }: View): number {

@@ -20,9 +20,14 @@ import { fs, path, uniqueId } from './node.js';
 const LOG_FILE = /^(\d+)-[a-z0-9]+\.(log|next)$/;
 export const STAGING_DIR = /^[a-z0-9]+\.staging$/;
 
-const MAX_LOG_BYTES = 256 * 1024;
-const MIN_LINES_PER_LOG = 8;
+const LOG_BYTES = 256 * 1024;
+const MAX_LOG_BYTES = 8 * 1024 * 1024;
+/** A large record means many processes, each of which has to find every new log. */
+const MIN_LINES_PER_LOG = 128;
 const MAX_TRIES = 100;
+
+const logBytesFor = ({ text }: Entry): number =>
+  Math.min(Math.max(LOG_BYTES, MIN_LINES_PER_LOG * text.length), MAX_LOG_BYTES);
 
 const generationOf = (name: string): number => Number.parseInt(name, 10);
 
@@ -98,7 +103,7 @@ export class RecordFiles {
   /** Makes `entry` the record, unless another has won since `current`. */
   put(entry: Entry): boolean {
     if (!this.log) return despiteRaces(() => this.#create(entry));
-    const full = this.log.size > Math.max(MAX_LOG_BYTES, MIN_LINES_PER_LOG * entry.text.length);
+    const full = this.log.size > logBytesFor(entry);
     return full ? this.replace(this.log, entry) : this.log.append(entry);
   }
 
