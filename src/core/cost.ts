@@ -21,6 +21,7 @@ export function isNothing(amounts: Readonly<Amounts>): boolean {
 }
 
 export function sameAmounts(a: Readonly<Amounts>, b: Readonly<Amounts>): boolean {
+  if (a === b) return true;
   for (const unit in a) if (a[unit] !== (b[unit] ?? 0)) return false;
   for (const unit in b) if (b[unit] !== (a[unit] ?? 0)) return false;
   return true;

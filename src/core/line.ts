@@ -36,10 +36,16 @@ export function stand(
   nowMs: number,
 ): boolean {
   const { place } = member;
+  const { cost, priority, run, calls, parents } = backlog;
   if (!place) {
     const sinceMs = Math.floor(nowMs);
     member.place = {
-      ...backlog,
+      cost,
+      priority,
+      run,
+      calls,
+      parents,
+      dueMs: undefined,
       round: record.round + 1,
       ticket: ++record.tickets,
       sinceMs,
@@ -54,13 +60,16 @@ export function stand(
     place.misses++;
   }
   // A member that keeps coming too late for its turn would starve, so its grace grows until it is served.
-  place.graceMs = Math.max(graceMs, Math.min(graceMs * 2 ** (place.misses - 1), MAX_GRACE_MS));
+  place.graceMs = place.misses > 1 ? Math.min(graceMs * 2 ** (place.misses - 1), MAX_GRACE_MS) : graceMs;
   const same =
-    place.calls === backlog.calls &&
-    place.run === backlog.run &&
-    place.priority === backlog.priority &&
-    sameAmounts(place.cost, backlog.cost);
-  Object.assign(place, backlog);
+    place.calls === calls &&
+    place.run === run &&
+    place.priority === priority &&
+    sameAmounts(place.cost, cost);
+  place.cost = cost;
+  place.priority = priority;
+  place.run = run;
+  place.calls = calls;
   return wasLate || !same;
 }
 

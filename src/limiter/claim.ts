@@ -116,7 +116,7 @@ export class Claim implements JobPermit {
   left(step: 'sent' | 'call' | 'command'): void {
     if (this.#phase === 'unsent') this.#leave('left', this.#gate.context.settings.margins[step]);
     this.earlier?.left(step);
-    this.#gate.poke();
+    this.#gate.inform();
   }
 
   arrived(): void {

@@ -13,6 +13,8 @@ export interface Context {
   readonly settings: Settings;
   readonly store: Store;
   readonly clock: Clock;
+  /** In memory, the store's clock. */
+  readonly liveNow: (() => number) | undefined;
   readonly alarms: Alarms;
   readonly identity: Identity;
   readonly parents: string[] | undefined;

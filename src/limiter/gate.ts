@@ -72,7 +72,7 @@ export class Gate {
   takeNow(call: Call): Claim | undefined {
     const { seat } = this;
     if (!seat.liveNow || this.queue.size > 0 || this.#updating) return undefined;
-    if (!seat.isLiveAndAlone) this.pump();
+    if (!seat.isLiveAndAlone && this.role === 'shared') this.pump();
     if (!seat.view || !seat.isLiveAndAlone) return undefined;
     const { record, member } = seat.view;
     const demand = demandOf(seat.texts, call);
@@ -95,6 +95,12 @@ export class Gate {
 
   /** Runs `edit` inside an update, and resolves to its result once that is stored, or fails as `call` would. */
   ask<T>(edit: (...given: Parameters<Edit>) => T, call?: Call, quiet = false): Promise<T> {
+    const { live, liveNow } = this.seat;
+    if (quiet && live && liveNow) {
+      const nowMs = liveNow();
+      advance(live.record, nowMs);
+      return Promise.resolve(edit(live.record, nowMs, nowMs));
+    }
     const signal = call?.signal;
     let stopWatching: (() => void) | undefined;
     const asked = new Promise<T>((resolve, fail) => {
@@ -120,7 +126,9 @@ export class Gate {
 
   /** Has what happened to a permit stored soon. While that can delay nobody, it rides with the next grant. */
   poke(): void {
-    if (this.queue.size === 0 && this.seat.isLiveAndAlone) return;
+    // A live record has the news already. A key that falls idle needs an update all the same, to expire.
+    const { queue, seat, role } = this;
+    if (queue.size === 0 && seat.isLiveAndAlone && (role === 'shared' || holdsAnything(seat.holding))) return;
     if (this.#lingerMs === undefined) this.#soon();
     else if (this.#lingerMs > 0) {
       this.#lingerUntilMs = Math.min(this.#lingerUntilMs, this.context.clock.now() + this.#lingerMs);
@@ -130,6 +138,11 @@ export class Gate {
       this.#hookExit(true);
       afterMicrotasks(() => this.#scheduled === 'lazily' && this.pump());
     }
+  }
+
+  /** Like `poke`, for news that can end no wait sooner. */
+  inform(): void {
+    if (this.#alarm.index < 0 || !this.seat.isLiveAndAlone) this.poke();
   }
 
   /** Like `poke`, but a file is written before this returns, in case the caller blocks next. */

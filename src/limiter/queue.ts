@@ -124,7 +124,10 @@ export class Queue {
   /** The waiters that are not held yet, in order. Each must then be held or refused. */
   takeNewcomers(): Waiter[] {
     const newcomers: Waiter[] = [];
-    for (const lane of [...new Set(this.#newcomerLanes)].sort((a, b) => b.priority - a.priority)) {
+    const lanes = this.#newcomerLanes;
+    for (const lane of lanes.length > 1
+      ? [...new Set(lanes)].sort((a, b) => b.priority - a.priority)
+      : lanes) {
       let waiter = lane.tail;
       while (waiter?.previous?.state === 'new') waiter = waiter.previous;
       for (; waiter?.state === 'new'; waiter = waiter.next) newcomers.push(waiter);

@@ -24,6 +24,7 @@ export class Quota implements Context {
   readonly settings: Settings;
   readonly store: Store;
   readonly clock: Clock;
+  readonly liveNow: (() => number) | undefined;
   readonly alarms: Alarms;
   readonly identity: Identity = ownIdentity();
   readonly parents: string[] | undefined;
@@ -49,6 +50,7 @@ export class Quota implements Context {
     if (typeof store === 'object') this.store = store;
     else if (name === undefined) this.store = memoryStore();
     else ({ store: this.store, giveBack: this.#giveStoreBack } = borrowStore(store));
+    this.liveNow = this.store.adoptClock?.(() => clock.now());
     this.parents = this.store.inMemory ? undefined : parentIds();
     this.shared = new Gate(this, 'shared', undefined, settings.limits);
   }

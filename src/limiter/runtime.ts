@@ -30,8 +30,13 @@ export function afterMicrotasks(run: () => void): void {
   else setTimeout(run, 0);
 }
 
-export function randomId(): string {
-  return Math.random().toString(36).slice(2, 12);
+let idPrefix: string | undefined;
+let idCount = 0;
+
+/** Unique among all threads everywhere, and cheap: every key needs two. */
+export function uniqueId(): string {
+  idPrefix ??= Math.random().toString(36).slice(2, 12);
+  return idPrefix + (idCount++).toString(36);
 }
 
 export function cleanLabel(text: string): string {

@@ -10,7 +10,7 @@ import { advance, keepUntilMs, noteDebts, refresh } from '../core/upkeep.js';
 import type { Cell, Codec, Reading, RecordId, Write } from '../stores/store.js';
 import type { Context } from './context.js';
 import { type Edit, type Note, Notes, noteOf } from './notes.js';
-import { randomId } from './runtime.js';
+import { uniqueId } from './runtime.js';
 import type { LimiterEvent } from './types.js';
 
 export const RECORD_CODEC: Codec<QuotaRecord> = { encode: encodeRecord, decode: decodeRecord };
@@ -40,7 +40,7 @@ interface Attempt extends View {
 
 /** One limiter's membership of one record: what it holds, what it has to tell, and the last copy it saw. */
 export class Seat {
-  readonly id = randomId();
+  readonly id = uniqueId();
   readonly holding: Holding = emptyHolding();
   readonly notes: Notes;
   view: View | undefined;
@@ -56,6 +56,8 @@ export class Seat {
   readonly #context: Context;
   readonly #recordId: RecordId;
   #cell: Cell<QuotaRecord> | undefined;
+  /** In memory, a key's record is sure to stay only while someone holds or waits there. */
+  #isKeptLive = false;
   #editedLive = false;
   #looking = false;
   /** In memory the record shares `holding` between updates, so news is measured against this copy. */
@@ -70,7 +72,7 @@ export class Seat {
     this.#context = context;
     this.notes = new Notes(context.clock);
     this.#recordId = { name: context.settings.name ?? '', key };
-    this.liveNow = key === undefined ? context.store.adoptClock?.(() => context.clock.now()) : undefined;
+    this.liveNow = context.liveNow;
     this.setLimits(limits);
   }
 
@@ -79,11 +81,14 @@ export class Seat {
     return this.#cell;
   }
 
-  /** Whether the record is a live object that has no other member, and has been told everything. */
+  /** The last update's view, if its record is a live object that has been told everything. */
+  get live(): View | undefined {
+    return this.#isKeptLive && this.notes.size === 0 ? this.view : undefined;
+  }
+
   get isLiveAndAlone(): boolean {
-    if (!this.liveNow || !this.view || this.notes.size > 0) return false;
-    const { members } = this.view.record;
-    return members.length === 1 && members[0] === this.view.member;
+    const { live } = this;
+    return live !== undefined && live.record.members.length === 1 && live.record.members[0] === live.member;
   }
 
   /** Until when, on the limiter's clock, its copy could be needed to put a lost record back. */
@@ -102,8 +107,9 @@ export class Seat {
   }
 
   note(note: Note): void {
-    if (this.liveNow && this.view && this.notes.size === 0) {
-      const { record } = this.view;
+    const { live } = this;
+    if (live && this.liveNow) {
+      const { record } = live;
       const nowMs = this.liveNow();
       // Stamps are whole milliseconds, so nothing can fall due within one.
       if (nowMs >= record.atMs + 1) advance(record, nowMs);
@@ -156,7 +162,7 @@ export class Seat {
   ): [Attempt, Write<QuotaRecord> | undefined] {
     const { nowMs } = reading;
     const localMs = this.#context.clock.now();
-    const record = stored ?? newRecord(randomId(), nowMs);
+    const record = stored ?? newRecord(uniqueId(), nowMs);
     const warning = this.#recover(record, reading);
     const known = record.members.find(({ id }) => id === this.id);
     const member = known ?? this.#join(record);
@@ -179,8 +185,9 @@ export class Seat {
     changed = decide(record, member, nowMs) || changed;
     if (this.leaving) remove(record, this.id, nowMs + reading.slackMs);
     const othersWait = record.members.some((other) => other.place && other !== member);
-    if ((othersWait || member.place) && (changed || !isDated(record, nowMs)))
-      changed = dateTurns(record, nowMs) || changed;
+    // In memory, a member that waits alone has nobody to be late for.
+    const inLine = othersWait || (member.place !== undefined && !this.liveNow);
+    if (inLine && (changed || !isDated(record, nowMs))) changed = dateTurns(record, nowMs) || changed;
 
     const holds = holdsAnything(member.holding);
     // A waiter has less to lose than a holder, and there may be many.
@@ -269,7 +276,12 @@ export class Seat {
     const leaseEndMs = holdsAnything(member.holding) ? (member.seenAtMs ?? -Infinity) + LEASE_MS : -Infinity;
     this.#expectedUntilMs = Math.max(record.owedUntilMs, leaseEndMs);
     const receipts = this.notes.take(attempt.notes);
-    if (this.liveNow) [this.#declared, member.holding] = [member.holding, this.holding];
+    if (this.liveNow) {
+      this.#isKeptLive =
+        this.#recordId.key === undefined || member.place !== undefined || holdsAnything(member.holding);
+      this.#declared = member.holding;
+      member.holding = this.holding;
+    }
     committed(attempt);
     // What was heard while the store was being asked applies to the permits that it has just granted.
     if (overtaken) this.generation++;

@@ -72,7 +72,7 @@ export interface Store {
   readonly location: string;
   /**
    * True when only this thread can reach the records: nobody dies alone, and no hint is lost.
-   * A record with no key is then one object for good, which may be edited between updates.
+   * A record is then one object for as long as it is kept (with no key: for good), and may be edited in place.
    */
   readonly inMemory?: boolean;
   /** In memory: returns the store's clock, which becomes `offered` if it has none yet. */
