@@ -55,7 +55,9 @@ export function inTransit(record: QuotaRecord, unit: string): number {
 export function declare(record: QuotaRecord, limits: readonly Limit[], nowMs: number): boolean {
   if (limits.every((limit, i) => record.meters[i]?.text === limit.text)) return false;
   const missing = limits.filter((limit) => !record.meters.some(({ text }) => text === limit.text));
-  record.meters.push(...missing.map((limit) => newMeter(limit, record.meters, record.bornAtMs, nowMs)));
+  record.meters = record.meters.concat(
+    missing.map((limit) => newMeter(limit, record.meters, record.bornAtMs, nowMs)),
+  );
   return missing.length > 0;
 }
 

@@ -14,8 +14,7 @@ const MAX_POOLS_LISTED = 16;
 
 /** Records an answer to the call that holds `permit`. */
 export function hear(permit: Claim, answer: Answer): void {
-  const claims: Claim[] = [];
-  for (let claim: Claim | undefined = permit; claim; claim = claim.earlier) claims.push(claim);
+  const claims = permit.chain;
   // What a call with a key hears concerns that key alone.
   const home = (claims.find(({ gate }) => gate.role === 'key') ?? permit).gate;
   const pool = answer.pool === undefined ? undefined : home.context.poolGate(permit.call.key, answer.pool);

@@ -87,15 +87,20 @@ export class Claim implements JobPermit {
     return (this.#slot && this.#gate.countsSlots) || (this.earlier?.holdsSlot ?? false);
   }
 
-  /** Whether nothing has been heard since the grant that would have refused it. */
+  /** This claim and the earlier ones, the latest first. */
+  get chain(): Claim[] {
+    return [this, ...(this.earlier?.chain ?? [])];
+  }
+
+  /** Whether nothing has been heard since the grants that would have refused them. */
   get isCurrent(): boolean {
-    return this.#generation === this.#gate.seat.generation;
+    return this.#generation === this.#gate.seat.generation && (this.earlier?.isCurrent ?? true);
   }
 
   /** Whether it may be used at once. After a long freeze, others have counted it as sent and moved on. */
   get isUsable(): boolean {
     const { store, clock } = this.#gate.context;
-    if (!this.isCurrent) return false;
+    if (!this.isCurrent || this.#call.signal?.aborted) return false;
     if (store.inMemory) return true;
     const nowMs = clock.now();
     return nowMs >= this.usableLocalMs && nowMs - this.#view.localMs < LEASE_MS - RENEW_MS;

@@ -6,6 +6,7 @@ import type { Store } from '../stores/store.js';
 import type { Alarms } from './alarms.js';
 import type { Gate } from './gate.js';
 import type { Settings } from './options.js';
+import type { Turnstile } from './turnstile.js';
 import type { LimiterEvent } from './types.js';
 
 /** What all the parts of one limiter share. */
@@ -16,6 +17,7 @@ export interface Context {
   /** In memory, the store's clock. */
   readonly liveNow: (() => number) | undefined;
   readonly alarms: Alarms;
+  readonly turnstile: Turnstile;
   readonly identity: Identity;
   readonly parents: string[] | undefined;
   /** Aborts at `close`. */

@@ -37,6 +37,8 @@ export class Gate {
   /** A hint came during the update, and may have overtaken the reply on which that rests. */
   #hinted = false;
   #served: Served | undefined;
+  /** Whether any permit has been handed on. */
+  #delivered = false;
   /** Those who wait in `settled`, and how many of them the update under way serves. */
   readonly #settling: (() => void)[] = [];
   #settlingServed = 0;
@@ -89,7 +91,8 @@ export class Gate {
   enqueue(call: Call, work?: unknown): Promise<Claim> {
     return new Promise((resolve) => {
       this.queue.add(call, work, resolve, this.#outage !== undefined);
-      this.#soon();
+      const isNewKey = this.role === 'key' && !this.seat.view && !this.isCutOff;
+      if (!isNewKey || this.context.turnstile.admits(this, call)) this.#soon();
     });
   }
 
@@ -121,6 +124,7 @@ export class Gate {
   /** A parked permit is in use now, so its lease must be renewed. */
   unpark(): void {
     this.parked--;
+    this.context.turnstile.leave(this);
     if (!this.context.store.inMemory) this.#ringBy(this.context.clock.now() + RENEW_MS, this.queue.size > 0);
   }
 
@@ -240,6 +244,7 @@ export class Gate {
         if (context.settings.onEvent && waiter.state === 'held') {
           waited.push(Math.floor(view.localMs + claim.earlyMs - sinceOf(waiter)));
         }
+        this.#delivered = true;
         queue.remove(waiter);
         waiter.resolve(claim);
       }
@@ -258,12 +263,13 @@ export class Gate {
     this.#updating = false;
 
     this.#lingerMs = lingerMs(context.store, view);
-    this.#listen(queue.size > 0 && hold !== undefined && needsHints(context.store, hold, view));
+    this.#listen(queue.size > 0 && hold !== undefined && needsHints(context, hold, view));
     const keepAlive = queue.size > 0 || this.#lingerUntilMs < Infinity;
     context.alarms.set(this.#alarm, Math.min(nextLookMs(this, hold, view), this.#lingerUntilMs), keepAlive);
     if (this.#behind || this.#hinted || queue.size < waiting || queue.first !== held) this.#soon();
     if (this.#settlingServed > 0)
       for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
+    if (!this.#delivered) context.turnstile.leave(this);
     const idle = this.isIdle;
     this.#hookExit(!idle);
     if (idle) context.rested(this);
@@ -305,6 +311,7 @@ export class Gate {
       this.queue.refuseEach(() => error);
       this.seat.notes.failAwaited(() => error);
     }
+    this.context.turnstile.leave(this);
     this.#listen(false);
     this.#endure();
     for (const resolve of this.#settling.splice(0)) resolve();

@@ -12,58 +12,70 @@ export function isDirect({ settings }: Quota, { key, pool }: Call): boolean {
   return key === undefined && pool === undefined && !settings.perKey;
 }
 
-/** Waits for a permit that may be used at once. `first` is one that the shared gate has just granted. */
-export async function acquire(quota: Quota, call: Call, first?: Claim): Promise<Claim> {
-  const { clock } = quota;
-  const deadlineMs = call.maxWaitMs === Infinity ? Infinity : clock.now() + call.maxWaitMs;
-  for (let again = false; ; again = true) {
-    const rest = (): Call =>
-      again || deadlineMs < Infinity
-        ? { ...call, again, maxWaitMs: Math.max(0, deadlineMs - clock.now()) }
-        : call;
-    const parked: Claim[] = [];
+/** Waits for a permit that may be used at once. */
+export async function acquire(quota: Quota, call: Call): Promise<Claim> {
+  const deadlineMs = call.maxWaitMs === Infinity ? Infinity : quota.clock.now() + call.maxWaitMs;
+  for (let again = call.again; ; again = true) {
+    // Before a gate is made for it, which only an update would tidy away.
+    quota.check(call);
     let last: Claim | undefined;
     try {
-      for (const open of routeOf(quota, call)) {
-        quota.check(call);
-        if (last) {
-          // It stays unsent meanwhile, so that calls cannot bunch up behind the next gate.
-          last.gate.parked++;
-          parked.push(last);
-        }
-        const gate = open();
-        const claim = (!again && first) || gate.takeNow(rest()) || (await gate.enqueue(rest()));
+      for (let gate = nextGate(quota, call, last); gate; gate = nextGate(quota, call, last)) {
+        const rest = restOf(quota, call, deadlineMs, again);
+        const claim = gate.takeNow(rest) ?? (await gate.enqueue(rest));
         claim.earlier = last;
         last = claim;
+        // It stays unsent while the call waits further on, so that calls cannot bunch up behind the next gate.
+        if (gate !== quota.shared) gate.parked++;
         if (claim.earlyMs > 0) await waitUntilUsable(quota, claim);
+        if (gate !== quota.shared) quota.check(call);
       }
-      const good = parked.length === 0 || (await areStillGood(parked, rest()));
+      const permit = last as Claim;
+      const good =
+        !permit.earlier || (await isStillGoodAt(permit.earlier, restOf(quota, call, deadlineMs, again)));
       if (call.signal?.aborted) throw call.signal.reason;
-      if (good && last?.isUsable && !skippedPool(quota, call, [...parked, last])) return last;
-      last?.cancel();
+      if (good && permit.isUsable && !skippedPool(quota, permit)) return permit;
+      permit.cancel();
     } catch (error) {
-      (last ?? first)?.cancel();
+      last?.cancel();
       throw error;
     } finally {
-      for (const { gate } of parked) gate.unpark();
+      for (let claim = last; claim; claim = claim.earlier)
+        if (claim.gate !== quota.shared) claim.gate.unpark();
     }
   }
 }
 
-/** Gates are looked up as they are reached, because idle ones are dropped. */
-function routeOf(quota: Quota, { key, pool }: Call): (() => Gate)[] {
+/** For a permit that was granted, and could not be used at the very moment of its hand-over. */
+export async function reacquire(quota: Quota, permit: Claim): Promise<Claim> {
+  if (permit.earlyMs > 0) await waitUntilUsable(quota, permit);
+  if (permit.isUsable) return permit;
+  permit.cancel();
+  return acquire(quota, { ...permit.call, again: true });
+}
+
+/** The gate after the one that granted `last`. Gates are looked up as they are reached: idle ones are dropped. */
+function nextGate(quota: Quota, call: Call, last: Claim | undefined): Gate | undefined {
+  const passed = last?.gate.role;
+  if (passed === 'shared') return undefined;
+
+  if (!passed && call.pool !== undefined && quota.pooled) return quota.poolGate(call.key, call.pool);
   // Calls that give no key share one, so that leaving it out lifts no limit.
-  const ownKey = key ?? (quota.settings.perKey?.length ? '' : undefined);
-  const route = [() => quota.shared];
-  if (ownKey !== undefined) route.unshift(() => quota.gateOf(ownKey));
-  if (pool !== undefined && quota.pooled) route.unshift(() => quota.poolGate(key, pool));
-  return route;
+  const key = call.key ?? (quota.settings.perKey?.length ? '' : undefined);
+  return passed === 'key' ? quota.shared : quota.gateOf(key);
+}
+
+/** `call`, with what is left of its `maxWait`. */
+function restOf({ clock }: Quota, call: Call, deadlineMs: number, again: boolean): Call {
+  if (again === call.again && deadlineMs === Infinity) return call;
+  return { ...call, again, maxWaitMs: Math.max(0, deadlineMs - clock.now()) };
 }
 
 /** Whether the call has just found out that the server keeps pools, and so must ask its own first. */
-function skippedPool(quota: Quota, { pool }: Call, claims: readonly Claim[]): boolean {
-  if (pool === undefined || claims[0]?.gate.role === 'pool') return false;
-  const pooled = claims.some(({ gate }) => gate.seat.view?.record.pools);
+function skippedPool(quota: Quota, permit: Claim): boolean {
+  if (permit.call.pool === undefined) return false;
+  const { chain } = permit;
+  const pooled = chain.at(-1)?.gate.role !== 'pool' && chain.some(({ gate }) => gate.seat.view?.record.pools);
   quota.pooled ||= pooled;
   return pooled;
 }
@@ -82,9 +94,9 @@ async function waitUntilUsable(
 }
 
 /** A pause may have been heard, or a permit may have lapsed, while the call waited at a later gate. */
-async function areStillGood(claims: readonly Claim[], call: Call): Promise<boolean> {
-  const looks = claims.map(({ gate, grant }) =>
-    gate.ask((record, _, nowMs) => isStillGood(record, grant, nowMs), call, true),
-  );
-  return (await Promise.all(looks)).every(Boolean) && claims.every(({ isCurrent }) => isCurrent);
+function isStillGoodAt({ gate, grant, earlier }: Claim, call: Call): Promise<boolean> {
+  const look = gate.ask((record, _, nowMs) => isStillGood(record, grant, nowMs), call, true);
+  return earlier
+    ? Promise.all([look, isStillGoodAt(earlier, call)]).then((looks) => looks.every(Boolean))
+    : look;
 }

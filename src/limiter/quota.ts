@@ -12,6 +12,7 @@ import type { Settings } from './options.js';
 import { closedError } from './review.js';
 import { afterMicrotasks, ownIdentity, parentIds, warn } from './runtime.js';
 
+import { Turnstile } from './turnstile.js';
 import type { LimiterEvent } from './types.js';
 
 /** The least time between two sweeps for keys that owe nothing. */
@@ -26,6 +27,7 @@ export class Quota implements Context {
   readonly clock: Clock;
   readonly liveNow: (() => number) | undefined;
   readonly alarms: Alarms;
+  readonly turnstile: Turnstile;
   readonly identity: Identity = ownIdentity();
   readonly parents: string[] | undefined;
   readonly closing: AbortSignal;
@@ -46,6 +48,7 @@ export class Quota implements Context {
     this.settings = settings;
     this.clock = clock;
     this.alarms = new Alarms(clock);
+    this.turnstile = new Turnstile(this);
     this.closing = this.#closer.signal;
     if (typeof store === 'object') this.store = store;
     else if (name === undefined) this.store = memoryStore();
@@ -60,7 +63,7 @@ export class Quota implements Context {
   }
 
   get heldByKeys(): number {
-    return this.held - this.shared.queue.held;
+    return this.held - this.shared.queue.held + this.turnstile.calls;
   }
 
   allLimits(): readonly Limit[] {
@@ -141,6 +144,7 @@ export class Quota implements Context {
 
   #drop(gate: Gate): void {
     if (gate.key !== undefined && this.#gates.get(gate.key) === gate) this.#gates.delete(gate.key);
+    this.turnstile.leave(gate);
     gate.close();
   }
 

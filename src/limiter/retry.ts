@@ -8,7 +8,7 @@ import type { Claim } from './claim.js';
 import type { Call } from './context.js';
 import type { Job, Outcome } from './job.js';
 import { parseCall } from './options.js';
-import { acquire } from './passage.js';
+import { acquire, reacquire } from './passage.js';
 import type { Quota } from './quota.js';
 import { tooLongError } from './review.js';
 
@@ -40,6 +40,8 @@ export async function execute<T>(quota: Quota, job: Job<T>, call: Call): Promise
         quota,
         parseCall(base, { cost, key }, quota.allLimits(), estimate && usableAmounts(estimate)),
       );
+      // Checked in the same tick as the attempt, because a call that was granted with it may just have blocked.
+      while (!permit.isUsable) permit = await reacquire(quota, permit);
     } catch (error) {
       if (last && isRetry && !call.signal?.aborted && isRefusal(error))
         return giveUp(quota, last, attempts, error);

@@ -5,7 +5,7 @@ import type { Claim } from './claim.js';
 import type { Call } from './context.js';
 import { markSoon } from './handed.js';
 import type { Job, Outcome } from './job.js';
-import { acquire, isDirect } from './passage.js';
+import { acquire, isDirect, reacquire } from './passage.js';
 import type { Quota } from './quota.js';
 import { execute } from './retry.js';
 import type { Permit, RetryDecision, RunOptions } from './types.js';
@@ -15,7 +15,7 @@ export type Work<T> = (permit: Permit) => T | PromiseLike<T>;
 /** Runs `work` under a permit. It may throw before it returns a promise. */
 export function run<T>(quota: Quota, call: Call, work: Work<T>, retryIf: RunOptions['retryIf']): Promise<T> {
   if (retryIf) return execute(quota, retryingJob(work, retryIf), { ...call, use: 'job' });
-  if (!isDirect(quota, call)) return runWhenAcquired(acquire(quota, call), work);
+  if (!isDirect(quota, call)) return acquire(quota, call).then((claim) => runGranted(claim, work));
   quota.check(call);
   const claim = quota.shared.takeNow(call);
   // Through `then`, so that the work runs in its caller's async context. No closure: a million may wait.
@@ -24,15 +24,10 @@ export function run<T>(quota: Quota, call: Call, work: Work<T>, retryIf: RunOpti
     : quota.shared.enqueue(call, work).then(runGranted<T>);
 }
 
-function runWhenAcquired<T>(acquired: Promise<Claim>, work: Work<T>): Promise<T> {
-  return acquired.then((claim) => runUnder(claim, work));
-}
-
-function runGranted<T>(claim: Claim): T | Promise<T> {
-  const { call, gate } = claim;
-  const work = claim.work as Work<T>;
-  if (claim.isUsable && !call.signal?.aborted) return runUnder(claim, work);
-  return runWhenAcquired(acquire(gate.context as Quota, call, claim), work);
+function runGranted<T>(claim: Claim, work = claim.work as Work<T>): T | Promise<T> {
+  // Checked in the same tick as the work, because a call that was granted with it may just have blocked.
+  if (claim.isUsable) return runUnder(claim, work);
+  return reacquire(claim.gate.context as Quota, claim).then((next) => runGranted(next, work));
 }
 
 function runUnder<T>(claim: Claim, work: Work<T>): T | Promise<T> {

@@ -18,6 +18,15 @@ export const RECORD_CODEC: Codec<QuotaRecord> = { encode: encodeRecord, decode: 
 /** So that `status` still shows a quota that was used a moment ago. Keys are too many for that. */
 const NAMED_KEEP_MS = 60_000;
 
+const textsByLimits = new WeakMap<readonly Limit[], string[]>();
+
+/** One list for all the keys that have these limits. */
+function textsOf(limits: readonly Limit[]): string[] {
+  const texts = textsByLimits.get(limits) ?? limits.map(({ text }) => text);
+  textsByLimits.set(limits, texts);
+  return texts;
+}
+
 /** Decides on an up-to-date record, as part of an update. Returns whether it changed anything. */
 export type Decide = (record: QuotaRecord, member: Member, nowMs: number) => boolean;
 
@@ -98,7 +107,7 @@ export class Seat {
 
   setLimits(limits: readonly Limit[]): void {
     this.limits = limits;
-    this.texts = limits.map(({ text }) => text);
+    this.texts = textsOf(limits);
   }
 
   /** Tells the record something that needs no reply. */
@@ -259,7 +268,7 @@ export class Seat {
       lapsed: undefined,
       place: undefined,
     };
-    record.members.push(member);
+    record.members = record.members.concat(member);
     return member;
   }
 

@@ -5,6 +5,7 @@ import { holdsAnything, RENEW_MS } from '../core/members.js';
 import { spanMs } from '../core/meter.js';
 import type { QuotaRecord } from '../core/record.js';
 import type { Store } from '../stores/store.js';
+import type { Context } from './context.js';
 import type { Gate } from './gate.js';
 import { deadlineOf } from './queue.js';
 import type { View } from './seat.js';
@@ -57,8 +58,14 @@ export function lingerMs(store: Store, { record, nowMs }: View): number | undefi
  * A wait for a window does without hints, as a poll finds the rare refund soon enough. After a release or a
  * `resume`, a waiter that only polled would be late for its turn.
  */
-export function needsHints(store: Store, hold: Hold, { record, member, nowMs }: View): boolean {
-  if (store.inMemory || hold.untilMs <= nowMs) return true;
+export function needsHints(
+  { store, settings }: Context,
+  hold: Hold,
+  { record, member, nowMs }: View,
+): boolean {
+  // Nobody else can write to a store that the limiter made for itself.
+  if (store.inMemory) return settings.store !== undefined;
+  if (hold.untilMs <= nowMs) return true;
   return record.pauses !== undefined && membersAhead(record, member, nowMs) < FRONT;
 }
 

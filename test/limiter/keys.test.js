@@ -56,6 +56,31 @@ test('a call that gives up at the shared limit gives its key permit back', async
   expect((await api.status({ key: 'b' })).limits).toMatchObject([{ used: 0 }]);
 });
 
+test('of many new keys that wait for the shared limit, few have a record yet, and all get their turn in order', async () => {
+  const { clock, limiter, watch } = manualWorld();
+  const api = limiter({ limits: '100/s', perKey: '1/h', onEvent: undefined });
+  const order = [];
+  const call = (key, options) => watch(api.run(() => order.push(key), { key, ...options }));
+  const keys = Array.from({ length: 3000 }, (_, i) => `host-${i}`);
+  const controller = new AbortController();
+  for (const key of keys) call(key);
+  const aborted = call('aborted', { signal: controller.signal });
+  const impatient = call('impatient', { maxWait: '1s' });
+  call('urgent', { priority: 1 });
+  await clock.advance(500);
+  controller.abort('enough');
+  await clock.advance(0);
+  expect([aborted, impatient]).toMatchObject([
+    { atMs: 500, error: 'enough' },
+    { atMs: 0, error: { reason: 'rate' } },
+  ]);
+  expect((await api.status({ key: keys[2000] })).known).toBe(false);
+  expect((await api.status()).waiting).toBe(2901);
+  await clock.advance('1min');
+  expect(order.indexOf('urgent')).toBeLessThanOrEqual(100);
+  expect(order.filter((key) => key !== 'urgent')).toEqual(keys);
+});
+
 test('100,000 keys use one timer, and are forgotten once they owe nothing', async () => {
   const { clock, store, limiter } = manualWorld();
   const api = limiter({ perKey: '1/s', onEvent: undefined });

@@ -43,8 +43,8 @@ function countEntries(dir) {
   return count;
 }
 
-/** Queues the calls of one busy host, then two of 1 ms for each of `hosts`, and ends when the latter are done. */
-async function visitAll(submit, hosts) {
+/** Queues the calls of one busy host, then `calls` for each of `hosts`, and ends when the latter are done. */
+async function visitAll(submit, { hosts, calls = 2, workMs = 1 }) {
   const figures = { shortGaps: 0, shortestGapMs: Infinity, busyHostCalls: 0, visits: 0, openFiles: 0 };
   const lastMs = new Float64Array(hosts + 1).fill(-Infinity);
   function visit(host) {
@@ -54,14 +54,14 @@ async function visitAll(submit, hosts) {
     lastMs[host] = nowMs;
     if (host === hosts) figures.busyHostCalls++;
     else if (figures.visits++ % 500 === 0) figures.openFiles = Math.max(figures.openFiles, countOpenFiles());
-    return sleep(1);
+    return sleep(workMs);
   }
   const call = (host, signal) => submit(`host-${host}.example`, () => visit(host), signal);
   const stops = Array.from({ length: BUSY_HOST_CALLS }, () => new AbortController());
   const startMs = performance.now();
   const busy = Promise.allSettled(stops.map(({ signal }) => call(hosts, signal)));
   // A host's calls are neighbours in the queue, so nothing but its limit keeps them apart.
-  await Promise.all(Array.from({ length: 2 * hosts }, (_, index) => call(index >> 1)));
+  await Promise.all(Array.from({ length: calls * hosts }, (_, index) => call(Math.floor(index / calls))));
   figures.ms = performance.now() - startMs;
   for (const stop of stops) stop.abort();
   await busy;
@@ -69,10 +69,10 @@ async function visitAll(submit, hosts) {
 }
 
 /** Crawls at 1/s a host under 100 concurrent, in memory or in the directory `store`, and sees what stays. */
-export async function crawl({ crawler = 'paceline', hosts, patienceMs = 60_000, ...options }) {
+export async function crawl({ crawler = 'paceline', patienceMs = 60_000, ...options }) {
   const submit = await CRAWLERS[crawler](options);
   const emptyBytes = liveBytes();
-  const figures = await visitAll(submit, hosts);
+  const figures = await visitAll(submit, options);
   const endMs = performance.now();
   await sleep(EXPIRY_MS);
   if (options.store) {
