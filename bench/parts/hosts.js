@@ -1,32 +1,44 @@
 // A crawl of many hosts, and `map` over many items.
 import { BUSY_HOST_CALLS } from '../../test/sharing/crawl.js';
 import { callAlone } from '../../test/support/crew.js';
-import { megabytes, rounded, target, times, whole } from '../tools.js';
+import { inRounds, megabytes, rounded, target, times, whole } from '../tools.js';
 
 const HOSTS = 50_000;
 const alone = (name, options) =>
   callAlone(new URL('../../test/sharing/crawl.js', import.meta.url), name, options);
 
-export const measure = async () => ({
-  memory: await alone('crawl', { hosts: HOSTS }),
-  peer: await alone('crawl', { hosts: HOSTS, crawler: 'p-queue' }),
-  map: await alone('mapMany', { count: 1e6 }),
-});
+const pair = (rounds, job) =>
+  inRounds(rounds, [{ crawler: 'paceline' }, { crawler: 'p-queue' }], (each) =>
+    alone('crawl', { hosts: HOSTS, ...job, ...each }),
+  );
 
-export function tables({ memory, peer, map }) {
-  const crawls = { 'paceline, memory': memory, 'One p-queue per host': peer };
+export async function measure() {
+  const [memory, peer] = await pair(3, { calls: 1, workMs: 5 });
+  const twice = await pair(1, { calls: 2, workMs: 1 });
+  return { memory, peer, twice, map: await alone('mapMany', { count: 1e6 }) };
+}
+
+export function tables({ memory, peer, twice, map }) {
+  const crawls = [memory, peer, ...twice];
+  const shortGaps = memory.shortGaps + twice[0].shortGaps;
   const waiting = BUSY_HOST_CALLS - memory.busyHostCalls;
   return [
-    Object.entries(crawls).map(([name, crawl]) => ({
-      Limiter: name,
+    crawls.map((crawl, index) => ({
+      'Calls a host': index < 2 ? 'One of 5 ms' : 'Two of 1 ms',
+      Limiter: index % 2 ? 'One p-queue per host' : 'paceline, memory',
       Seconds: rounded(crawl.ms / 1000),
       'Short gaps': whole(crawl.shortGaps),
       'Shortest gap, ms': whole(Math.floor(crawl.shortestGapMs)),
       'Kept afterwards': megabytes(crawl.keptBytes),
     })),
     [
-      target('Time in memory, against p-queue', times(memory.ms / peer.ms), 'under 1×', memory.ms < peer.ms),
-      target('Short gaps', memory.shortGaps, '0', memory.shortGaps === 0),
+      target(
+        'Time for one call a host, against p-queue',
+        times(memory.ms / peer.ms),
+        'under 1×',
+        memory.ms < peer.ms,
+      ),
+      target('Short gaps', shortGaps, '0', shortGaps === 0),
       target(
         "The busy host's calls still waiting when all others were done",
         waiting,

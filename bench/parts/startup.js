@@ -2,12 +2,15 @@
 import { execFileSync } from 'node:child_process';
 import { CLI, inRounds, rounded, target, times, withDir } from '../tools.js';
 
+// Loading extra certificates adds the same long time to both, which would flatter the ratio.
+const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+
 export function measure() {
   return withDir(async (dir) => {
     const run = [CLI, 'run', '--name', 'bench', '--limit', '1000/s', '--store', dir, '--', 'true'];
     const [node, paceline] = await inRounds(41, [{ args: ['-e', '0'] }, { args: run }], ({ args }) => {
       const startMs = performance.now();
-      execFileSync(process.execPath, args);
+      execFileSync(process.execPath, args, { env });
       return { ms: performance.now() - startMs };
     });
     return { nodeMs: node.ms, pacelineMs: paceline.ms };

@@ -37,8 +37,7 @@ export class Gate {
   /** A hint came during the update, and may have overtaken the reply on which that rests. */
   #hinted = false;
   #served: Served | undefined;
-  /** Whether any permit has been handed on. */
-  #delivered = false;
+  #awaitsRelease = false;
   /** Those who wait in `settled`, and how many of them the update under way serves. */
   readonly #settling: (() => void)[] = [];
   #settlingServed = 0;
@@ -90,9 +89,17 @@ export class Gate {
 
   enqueue(call: Call, work?: unknown): Promise<Claim> {
     return new Promise((resolve) => {
-      this.queue.add(call, work, resolve, this.#outage !== undefined);
-      const isNewKey = this.role === 'key' && !this.seat.view && !this.isCutOff;
-      if (!isNewKey || this.context.turnstile.admits(this, call)) this.#soon();
+      const waiter = this.queue.add(call, work, resolve, this.#outage !== undefined);
+      // Behind a call that waits for a slot, a newcomer that needs no verdict can wait for the next release.
+      if (
+        this.#awaitsRelease &&
+        this.seat.isLiveAndAlone &&
+        !waiter.extras &&
+        waiter.previous &&
+        this.context.settings.maxQueue === Infinity
+      ) {
+        this.#scheduled ??= 'lazily';
+      } else this.#soon();
     });
   }
 
@@ -124,7 +131,7 @@ export class Gate {
   /** A parked permit is in use now, so its lease must be renewed. */
   unpark(): void {
     this.parked--;
-    this.context.turnstile.leave(this);
+
     if (!this.context.store.inMemory) this.#ringBy(this.context.clock.now() + RENEW_MS, this.queue.size > 0);
   }
 
@@ -244,7 +251,7 @@ export class Gate {
         if (context.settings.onEvent && waiter.state === 'held') {
           waited.push(Math.floor(view.localMs + claim.earlyMs - sinceOf(waiter)));
         }
-        this.#delivered = true;
+
         queue.remove(waiter);
         waiter.resolve(claim);
       }
@@ -269,7 +276,7 @@ export class Gate {
     if (this.#behind || this.#hinted || queue.size < waiting || queue.first !== held) this.#soon();
     if (this.#settlingServed > 0)
       for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
-    if (!this.#delivered) context.turnstile.leave(this);
+    this.#awaitsRelease = hold?.reason === 'concurrency';
     const idle = this.isIdle;
     this.#hookExit(!idle);
     if (idle) context.rested(this);
@@ -311,7 +318,7 @@ export class Gate {
       this.queue.refuseEach(() => error);
       this.seat.notes.failAwaited(() => error);
     }
-    this.context.turnstile.leave(this);
+    this.context.turnstile.open();
     this.#listen(false);
     this.#endure();
     for (const resolve of this.#settling.splice(0)) resolve();

@@ -13,7 +13,42 @@ export function isDirect({ settings }: Quota, { key, pool }: Call): boolean {
 }
 
 /** Waits for a permit that may be used at once. */
-export async function acquire(quota: Quota, call: Call): Promise<Claim> {
+export function acquire(quota: Quota, call: Call): Promise<Claim> {
+  return keyOf(quota, call) === undefined
+    ? passGates(quota, call)
+    : withPermit(quota, call, (permit) => permit);
+}
+
+/**
+ * Like `acquire(…).then(use)`. But a promise that has waited long is in the old generation, and if it
+ * resolved to the permit it would carry the key's whole gate there.
+ */
+export function withPermit<T>(quota: Quota, call: Call, use: (permit: Claim) => T | Promise<T>): Promise<T> {
+  const turn = quota.turnstile.enter(call);
+  return turn ? turn.then(() => passInside(quota, call, use)) : passInside(quota, call, use);
+}
+
+/** Calls that give no key share one, so that leaving it out lifts no limit. */
+function keyOf({ settings }: Quota, { key }: Call): string | undefined {
+  return key ?? (settings.perKey?.length ? '' : undefined);
+}
+
+function passInside<T>(quota: Quota, call: Call, use: (permit: Claim) => T | Promise<T>): Promise<T> {
+  let inside = true;
+  const leave = (): void => {
+    if (inside) quota.turnstile.leave();
+    inside = false;
+  };
+  const onHeldByKey = (): void => {
+    leave();
+    call.onHeldByKey?.();
+  };
+  const passed = passGates(quota, { ...call, onHeldByKey });
+  passed.then(leave, leave);
+  return passed.then(use);
+}
+
+async function passGates(quota: Quota, call: Call): Promise<Claim> {
   const deadlineMs = call.maxWaitMs === Infinity ? Infinity : quota.clock.now() + call.maxWaitMs;
   for (let again = call.again; ; again = true) {
     // Before a gate is made for it, which only an update would tidy away.
@@ -60,9 +95,7 @@ function nextGate(quota: Quota, call: Call, last: Claim | undefined): Gate | und
   if (passed === 'shared') return undefined;
 
   if (!passed && call.pool !== undefined && quota.pooled) return quota.poolGate(call.key, call.pool);
-  // Calls that give no key share one, so that leaving it out lifts no limit.
-  const key = call.key ?? (quota.settings.perKey?.length ? '' : undefined);
-  return passed === 'key' ? quota.shared : quota.gateOf(key);
+  return passed === 'key' ? quota.shared : quota.gateOf(keyOf(quota, call));
 }
 
 /** `call`, with what is left of its `maxWait`. */

@@ -73,7 +73,7 @@ export class Queue {
   }
 
   /** With `dated`, the time of its coming is kept even if no deadline or event needs it. */
-  add(call: Call, work: unknown, resolve: Waiter['resolve'], dated: boolean): void {
+  add(call: Call, work: unknown, resolve: Waiter['resolve'], dated: boolean): Waiter {
     const lane = this.#laneFor(call.priority);
     const previous = call.again ? undefined : lane.tail;
     const next = call.again ? lane.head : undefined;
@@ -87,6 +87,7 @@ export class Queue {
     if (call.again) this.hold(waiter);
     if (dated || call.signal || call.maxWaitMs < Infinity || this.#context.settings.onEvent)
       this.#addExtras(waiter);
+    return waiter;
   }
 
   remove(waiter: Waiter): void {

@@ -63,7 +63,7 @@ export class Quota implements Context {
   }
 
   get heldByKeys(): number {
-    return this.held - this.shared.queue.held + this.turnstile.calls;
+    return this.held - this.shared.queue.held + this.turnstile.waiting;
   }
 
   allLimits(): readonly Limit[] {
@@ -144,7 +144,7 @@ export class Quota implements Context {
 
   #drop(gate: Gate): void {
     if (gate.key !== undefined && this.#gates.get(gate.key) === gate) this.#gates.delete(gate.key);
-    this.turnstile.leave(gate);
+
     gate.close();
   }
 

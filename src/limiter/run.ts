@@ -5,7 +5,7 @@ import type { Claim } from './claim.js';
 import type { Call } from './context.js';
 import { markSoon } from './handed.js';
 import type { Job, Outcome } from './job.js';
-import { acquire, isDirect, reacquire } from './passage.js';
+import { isDirect, reacquire, withPermit } from './passage.js';
 import type { Quota } from './quota.js';
 import { execute } from './retry.js';
 import type { Permit, RetryDecision, RunOptions } from './types.js';
@@ -15,7 +15,7 @@ export type Work<T> = (permit: Permit) => T | PromiseLike<T>;
 /** Runs `work` under a permit. It may throw before it returns a promise. */
 export function run<T>(quota: Quota, call: Call, work: Work<T>, retryIf: RunOptions['retryIf']): Promise<T> {
   if (retryIf) return execute(quota, retryingJob(work, retryIf), { ...call, use: 'job' });
-  if (!isDirect(quota, call)) return acquire(quota, call).then((claim) => runGranted(claim, work));
+  if (!isDirect(quota, call)) return withPermit(quota, call, (claim) => runGranted(claim, work));
   quota.check(call);
   const claim = quota.shared.takeNow(call);
   // Through `then`, so that the work runs in its caller's async context. No closure: a million may wait.

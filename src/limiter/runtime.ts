@@ -30,6 +30,12 @@ export function afterMicrotasks(run: () => void): void {
   else setTimeout(run, 0);
 }
 
+/** Runs `run` after the timers and I/O that are due. A test's clock knows no such time, and gets it at once. */
+export function inNextTurn(clock: Clock, run: () => void): void {
+  if (clock === systemClock && host?.versions?.node) setImmediate(run);
+  else run();
+}
+
 let idPrefix: string | undefined;
 let idCount = 0;
 

@@ -268,7 +268,7 @@ export class Seat {
       lapsed: undefined,
       place: undefined,
     };
-    record.members = record.members.concat(member);
+    record.members = record.members.length > 0 ? [...record.members, member] : [member];
     return member;
   }
 

@@ -81,7 +81,8 @@ export function nextLookMs(gate: Gate, hold: Hold | undefined, view: View): numb
 function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Hold, view: View): number {
   // Behind its own parked permit, a key has nothing to look for until that one moves.
   if (queue.size === 0 || (parked > 0 && !hold.certain)) return Infinity;
-  if (store.inMemory && hold.lookAtMs === Infinity) return view.localMs + KEEP_ALIVE_MS;
+  if (store.inMemory && hold.lookAtMs === Infinity)
+    return KEEP_ALIVE_MS * (Math.floor(view.localMs / KEEP_ALIVE_MS) + 2);
   const lead = hold.certain && !view.record.pauses ? leadMs(store, view.record) : 0;
   const { place } = view.member;
   const passAtMs = place ? passingAtMs(view.record, place, view.nowMs) : Infinity;

@@ -1,59 +1,73 @@
+import { onAbort } from './abort.js';
 import type { Call, Context } from './context.js';
-import type { Gate } from './gate.js';
+import { inNextTurn } from './runtime.js';
 
-const MAX_INSIDE = 1024;
+const MAX_INSIDE = 256;
 
 /**
- * Bounds how many new keys have their first call between their own gate and the shared one. A crawl that
- * queues 50,000 hosts at once would otherwise make 50,000 records before it sends anything.
+ * Bounds how many calls are between their key's gate and the shared one. A crawl that queues 50,000 hosts
+ * at once would otherwise make 50,000 gates and records before it sends anything.
  */
 export class Turnstile {
   /** How many calls stand before it. */
-  calls = 0;
+  waiting = 0;
   readonly #context: Context;
-  readonly #inside = new Set<Gate>();
-  readonly #outside = new Map<Gate, number>();
-  #next = this.#outside.keys();
+  #inside = 0;
+  /** Each lets one call in, unless an abort has done so. `#next` is the first that has not been called. */
+  #line: (() => void)[] = [];
+  #next = 0;
+  #refilling = false;
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  /** Whether a new key's gate may ask the store for `call` now. If not, it is pumped when its turn comes. */
-  admits(gate: Gate, call: Call): boolean {
-    if (this.#inside.has(gate)) return true;
+  /** Returns a promise if the call has to wait. Either way it must `leave` afterwards. */
+  enter({ signal, priority, maxWaitMs, again }: Call): Promise<void> | undefined {
     // These must be judged at once.
     const urgent =
-      call.priority > 0 || call.maxWaitMs < Infinity || this.#context.settings.maxQueue < Infinity;
-    if (urgent || this.#inside.size < MAX_INSIDE) {
-      this.#letIn(gate);
-      return true;
+      again || priority > 0 || maxWaitMs < Infinity || this.#context.settings.maxQueue < Infinity;
+    if (urgent || (this.#inside < MAX_INSIDE && this.waiting === 0)) {
+      this.#inside++;
+      return undefined;
     }
-    if (this.#outside.size === 0) this.#next = this.#outside.keys();
-    this.#outside.set(gate, (this.#outside.get(gate) ?? 0) + 1);
-    this.calls++;
+    this.waiting++;
     this.#context.keyHolds();
-    return false;
+    return new Promise((resolve) => {
+      let outside = true;
+      const letIn = (): void => {
+        if (!outside) return;
+        outside = false;
+        stopWatching?.();
+        this.waiting--;
+        this.#inside++;
+        resolve();
+      };
+      const stopWatching = signal && onAbort(signal, letIn);
+      this.#line.push(letIn);
+    });
   }
 
-  /** The gate's first call has gone on, or has to wait for its own key. */
-  leave(gate: Gate): void {
-    this.#takeFromOutside(gate);
-    if (!this.#inside.delete(gate) || this.#context.closing.aborted) return;
-    if (this.#outside.size === 0 || this.#inside.size >= MAX_INSIDE) return;
-    // One iterator throughout: a new one would skip over every deleted entry again.
-    const next = this.#next.next().value as Gate;
-    this.#letIn(next);
-    next.poke();
+  /** A call has its permit or its refusal, or has to wait for its own key. */
+  leave(): void {
+    this.#inside--;
+    if (this.#line.length === 0 || this.#refilling) return;
+    this.#refilling = true;
+    // Making a key's record is not urgent, and would delay the calls that are taking over freed slots.
+    inNextTurn(this.#context.clock, () => this.#refill());
   }
 
-  #letIn(gate: Gate): void {
-    this.#takeFromOutside(gate);
-    this.#inside.add(gate);
+  #refill(): void {
+    this.#refilling = false;
+    while (this.#inside < MAX_INSIDE && this.#next < this.#line.length) this.#line[this.#next++]?.();
+    if (this.#next > this.#line.length / 2) {
+      this.#line = this.#line.slice(this.#next);
+      this.#next = 0;
+    }
   }
 
-  #takeFromOutside(gate: Gate): void {
-    this.calls -= this.#outside.get(gate) ?? 0;
-    this.#outside.delete(gate);
+  /** Lets all in, so that a store that is down refuses them together and not a few at a time. */
+  open(): void {
+    for (const letIn of this.#line.splice(this.#next)) letIn();
   }
 }
