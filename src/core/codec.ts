@@ -63,6 +63,8 @@ const isPlace = shape({
   dueMs: maybe(number),
   graceMs: amount,
   misses: amount,
+  turnCalls: maybe(positive),
+  taken: maybe(amount),
   parents: maybe(list(text)),
 });
 

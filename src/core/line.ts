@@ -1,19 +1,21 @@
 import { holdFor } from './admission.js';
 import { type Amounts, addAmounts, sameAmounts } from './cost.js';
 import type { Demand, Hold } from './hold.js';
+import { spacingMs } from './pace.js';
 import type { Member, Place, QuotaRecord } from './record.js';
 
-// The line holds members, not their calls, and serves them one call each per round. Nobody waits for a
+// The line holds members, not their calls, and serves them one turn each per round. Nobody waits for a
 // hand-over: a member may go as soon as there is room for its call and for those whose turns come before.
 
 /** How long the others wait for a member whose turn has come, on one machine. */
 export const GRACE_MS = 20;
 const MAX_GRACE_MS = 1000;
+const MAX_TURN_CALLS = 8;
 
 export type Waiting = Member & { place: Place };
 
 /** What a member has queued. */
-export type Backlog = Pick<Place, 'cost' | 'priority' | 'run' | 'calls' | 'parents'>;
+export type Backlog = Pick<Place, 'cost' | 'priority' | 'run' | 'calls' | 'turnCalls' | 'parents'>;
 
 export function isLate({ dueMs, graceMs }: Place, nowMs: number): boolean {
   return dueMs !== undefined && nowMs >= dueMs + graceMs;
@@ -27,6 +29,17 @@ export function lineOf(record: QuotaRecord): Waiting[] {
     );
 }
 
+/** Where the store is slower than the quota, a turn covers the calls that the quota allows in `turnMs`. */
+export function callsPerTurn(
+  record: QuotaRecord,
+  { limits, cost }: Demand,
+  turnMs: number,
+): number | undefined {
+  const gapMs = spacingMs(record, limits, cost);
+  const calls = gapMs > 0 ? Math.min(Math.ceil(turnMs / gapMs), MAX_TURN_CALLS) : 1;
+  return calls > 1 ? calls : undefined;
+}
+
 /** Joins the line, or keeps the place and restates what waits there. Returns whether that is news. */
 export function stand(
   record: QuotaRecord,
@@ -36,7 +49,7 @@ export function stand(
   nowMs: number,
 ): boolean {
   const { place } = member;
-  const { cost, priority, run, calls, parents } = backlog;
+  const { cost, priority, run, calls, turnCalls, parents } = backlog;
   if (!place) {
     const sinceMs = Math.floor(nowMs);
     member.place = {
@@ -44,6 +57,8 @@ export function stand(
       priority,
       run,
       calls,
+      turnCalls,
+      taken: undefined,
       parents,
       dueMs: undefined,
       round: record.round + 1,
@@ -70,16 +85,19 @@ export function stand(
   place.priority = priority;
   place.run = run;
   place.calls = calls;
+  place.turnCalls = turnCalls;
   return wasLate || !same;
 }
 
 /** How many calls of `other` have their turns before the next one of `own`. */
-function turnsBefore(other: Place, own: Place, nowMs: number): number {
+function callsBefore(other: Place, own: Place, nowMs: number): number {
   if (other === own || other.priority < own.priority || isLate(other, nowMs)) return 0;
   if (other.priority > own.priority) return other.run;
-  if (other.round === own.round) return other.ticket < own.ticket ? 1 : 0;
   // Each turn brings a new ticket, so one that catches up with this round comes last in it.
-  return Math.max(0, Math.min(other.run, own.round - other.round));
+  const turns = other.round === own.round ? Number(other.ticket < own.ticket) : own.round - other.round;
+  return turns > 0
+    ? Math.min(other.run, Math.max(1, turns * (other.turnCalls ?? 1) - (other.taken ?? 0)))
+    : 0;
 }
 
 /** A member's next call, with those before it. Their limits must hold too, or it would take their room. */
@@ -87,7 +105,7 @@ export function demandInLine(record: QuotaRecord, { place, limits }: Waiting, no
   const ahead: Amounts = {};
   const demand: Demand = { limits, cost: place.cost, ahead, callsAhead: 0 };
   for (const other of record.members) {
-    const turns = other.place ? turnsBefore(other.place, place, nowMs) : 0;
+    const turns = other.place ? callsBefore(other.place, place, nowMs) : 0;
     if (!other.place || turns === 0) continue;
     addAmounts(ahead, other.place.cost, turns);
     demand.callsAhead += turns;
@@ -104,7 +122,7 @@ export function holdInLine(record: QuotaRecord, member: Waiting, nowMs: number):
 
 /** How many members have a turn before `member`'s next. */
 export function membersAhead(record: QuotaRecord, { place: own }: Member, nowMs: number): number {
-  return record.members.filter(({ place }) => own && place && turnsBefore(place, own, nowMs) > 0).length;
+  return record.members.filter(({ place }) => own && place && callsBefore(place, own, nowMs) > 0).length;
 }
 
 /** Whether the first member that is not late has a date, so that the line moves without a new one. */
@@ -117,7 +135,7 @@ export function passingAtMs(record: QuotaRecord, own: Place, nowMs: number): num
   let passAtMs = Infinity;
   let undated = 0;
   for (const { place } of record.members) {
-    if (!place || turnsBefore(place, own, nowMs) === 0) continue;
+    if (!place || callsBefore(place, own, nowMs) === 0) continue;
     if (place.dueMs === undefined) undated++;
     else passAtMs = Math.min(passAtMs, place.dueMs + place.graceMs);
   }
@@ -125,19 +143,23 @@ export function passingAtMs(record: QuotaRecord, own: Place, nowMs: number): num
   return passAtMs + undated * own.graceMs;
 }
 
-/** Sends a member that was just granted a call to the back of the line. */
+/** Notes that a member was granted a call. At the end of its turn it goes to the back of the line. */
 export function takeTurn(record: QuotaRecord, { place }: Waiting, nowMs: number): void {
   for (const { place: other } of record.members) {
     // One that was passed keeps its place, but saves up no turns beyond those that room was left for.
-    if (other && other !== place)
-      other.round = Math.max(other.round, place.round - turnsBefore(other, place, nowMs));
+    if (!other || other === place) continue;
+    const turns = Math.ceil(callsBefore(other, place, nowMs) / (other.turnCalls ?? 1));
+    other.round = Math.max(other.round, place.round - turns);
   }
   record.round = Math.max(record.round, place.round);
-  place.round++;
-  place.ticket = ++record.tickets;
   place.sinceMs = Math.floor(nowMs);
   place.dueMs = undefined;
   place.misses = 0;
+  place.taken = (place.taken ?? 0) + 1;
+  if (place.taken < (place.turnCalls ?? 1)) return;
+  place.taken = undefined;
+  place.round++;
+  place.ticket = ++record.tickets;
 }
 
 /**

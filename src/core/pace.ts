@@ -64,25 +64,21 @@ export function slowDown(
   record.pace = { ...pace, low: high * cut, high, atMs, rampMs, nextAtMs: 0 };
 }
 
-function gapMs(
-  record: QuotaRecord,
-  limits: readonly string[],
-  cost: Readonly<Amounts>,
-  share: number,
-): number {
+/** The time that `cost` takes up when calls are evenly spaced at the declared rate. */
+export function spacingMs(record: QuotaRecord, limits: readonly string[], cost: Readonly<Amounts>): number {
   const gaps = pacedMeters(record, limits).map(
     ({ unit, amount, windowMs }) => ((cost[unit] ?? 0) * windowMs) / amount,
   );
-  return Math.max(0, ...gaps) / share;
+  return Math.max(0, ...gaps);
 }
 
 export function paceHold(record: QuotaRecord, pace: Pace, demand: Demand, nowMs: number): Hold | undefined {
-  const aheadMs = gapMs(record, demand.limits, demand.ahead, shareAt(pace, nowMs));
+  const aheadMs = spacingMs(record, demand.limits, demand.ahead) / shareAt(pace, nowMs);
   const untilMs = Math.max(pace.nextAtMs, nowMs - CARRY_MS) + aheadMs;
   return untilMs > nowMs ? holdUntil('pace', untilMs, demand.callsAhead === 0) : undefined;
 }
 
 export function keepPace(record: QuotaRecord, pace: Pace, demand: Demand, atMs: number): void {
-  const gap = gapMs(record, demand.limits, demand.cost, shareAt(pace, atMs));
+  const gap = spacingMs(record, demand.limits, demand.cost) / shareAt(pace, atMs);
   pace.nextAtMs = Math.max(pace.nextAtMs, atMs - CARRY_MS) + Math.min(gap, pace.rampMs);
 }

@@ -83,6 +83,9 @@ export interface Place {
   /** Calls of that priority, and of all. */
   run: number;
   calls: number;
+  /** How many calls its turn covers where that is more than one, and how many of them have gone. */
+  turnCalls?: number | undefined;
+  taken?: number | undefined;
   /** The round of its next turn. The ticket orders places within a round. */
   round: number;
   ticket: number;

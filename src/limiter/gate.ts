@@ -90,16 +90,13 @@ export class Gate {
   enqueue(call: Call, work?: unknown): Promise<Claim> {
     return new Promise((resolve) => {
       const waiter = this.queue.add(call, work, resolve, this.#outage !== undefined);
-      // Behind a call that waits for a slot, a newcomer that needs no verdict can wait for the next release.
-      if (
-        this.#awaitsRelease &&
-        this.seat.isLiveAndAlone &&
-        !waiter.extras &&
-        waiter.previous &&
-        this.context.settings.maxQueue === Infinity
-      ) {
+      // Behind a call that waits anyway, a newcomer that needs no verdict is no reason to ask the store now.
+      const canWait =
+        waiter.previous && call.maxWaitMs === Infinity && this.context.settings.maxQueue === Infinity;
+      if (canWait && this.#lingerMs) this.poke();
+      else if (canWait && !waiter.extras && this.#awaitsRelease && this.seat.isLiveAndAlone)
         this.#scheduled ??= 'lazily';
-      } else this.#soon();
+      else this.#soon();
     });
   }
 

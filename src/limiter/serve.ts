@@ -1,6 +1,14 @@
 import { admit, holdFor } from '../core/admission.js';
 import type { Demand, Hold } from '../core/hold.js';
-import { type Backlog, GRACE_MS, holdInLine, stand, takeTurn, type Waiting } from '../core/line.js';
+import {
+  type Backlog,
+  callsPerTurn,
+  GRACE_MS,
+  holdInLine,
+  stand,
+  takeTurn,
+  type Waiting,
+} from '../core/line.js';
 import { addShare, countsSlots } from '../core/members.js';
 import type { Member, QuotaRecord } from '../core/record.js';
 import type { Grant } from './claim.js';
@@ -56,9 +64,11 @@ export function serve(
   const contested = record.members.some((other) => other.place && other !== member);
   let waiter = queue.first;
   let run = queue.sizeAtPriorityOf(waiter);
-  const standFor = ({ call: { cost, priority } }: Waiter): Waiting => {
+  const standFor = ({ call }: Waiter): Waiting => {
+    const { cost, priority } = call;
+    const turnCalls = lead > 0 ? callsPerTurn(record, demandOf(member.limits, call), lead / 2) : undefined;
     const calls = queue.size - served.grants.length;
-    const backlog: Backlog = { cost, priority, run, calls, parents: context.parents };
+    const backlog: Backlog = { cost, priority, run, calls, turnCalls, parents: context.parents };
     served.changed = stand(record, member, backlog, GRACE_MS + Math.floor(lead), nowMs) || served.changed;
     return member as Waiting;
   };
@@ -66,7 +76,9 @@ export function serve(
   while (waiter && served.grants.length < BATCH) {
     const demand = demandOf(member.limits, waiter.call);
     const hold = contested ? holdInLine(record, standFor(waiter), nowMs) : holdFor(record, demand, nowMs);
-    if (hold && !(lead > 0 && canBookAhead(context, record, hold, waiter, lead, nowMs))) {
+    // The rest of a turn is booked with its first call.
+    const reachMs = member.place?.taken ? 2 * lead : lead;
+    if (hold && !(lead > 0 && canBookAhead(context, record, hold, waiter, reachMs, nowMs))) {
       served.hold = hold;
       served.held = waiter;
       break;
@@ -99,11 +111,11 @@ function canBookAhead(
   record: QuotaRecord,
   hold: Hold,
   waiter: Waiter,
-  lead: number,
+  reachMs: number,
   nowMs: number,
 ): boolean {
   const waitMs = hold.untilMs - nowMs;
   return (
-    hold.certain && !record.pauses && waitMs <= lead && context.clock.now() + waitMs <= deadlineOf(waiter)
+    hold.certain && !record.pauses && waitMs <= reachMs && context.clock.now() + waitMs <= deadlineOf(waiter)
   );
 }

@@ -2,6 +2,7 @@
 import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { setPriority } from 'node:os';
 import { countRefused, machineNowMs, shareUsed, startStrictServer } from './strict-server.js';
 
 const CLOCK_SPREAD_MS = 45_000;
@@ -10,6 +11,9 @@ function startMember(store, skewMs, settings) {
   const env = { ...process.env, PACELINE_STORE: store, SKEW_MS: String(skewMs) };
   const script = new URL('./fleet-process.js', import.meta.url);
   const child = fork(script, [JSON.stringify(settings)], { env, execArgv: [] });
+  // They stand for other machines, so they must not take the processors from the server and Redis: that would
+  // delay requests inside the server by more than any margin.
+  setPriority(child.pid, 19);
   const died = once(child, 'disconnect').then(() => Promise.reject(new Error('A fleet member has exited.')));
   return { child, next: async () => (await Promise.race([once(child, 'message'), died]))[0] };
 }
