@@ -8,7 +8,10 @@ import type { Member, Place, QuotaRecord } from './record.js';
 // hand-over: a member may go as soon as there is room for its call and for those whose turns come before.
 
 /** How long the others wait for a member whose turn has come, on one machine. */
-export const GRACE_MS = 20;
+const GRACE_MS = 20;
+/** In a larger crowd they compete for processors, and passing all who are a little late makes more work. */
+const CROWD = 16;
+const CROWD_GRACE_MS = 3;
 const MAX_GRACE_MS = 1000;
 const MAX_TURN_CALLS = 8;
 
@@ -16,6 +19,10 @@ export type Waiting = Member & { place: Place };
 
 /** What a member has queued. */
 export type Backlog = Pick<Place, 'cost' | 'priority' | 'run' | 'calls' | 'turnCalls' | 'parents'>;
+
+export function usualGraceMs({ members }: QuotaRecord): number {
+  return GRACE_MS + CROWD_GRACE_MS * Math.max(0, members.length - CROWD);
+}
 
 export function isLate({ dueMs, graceMs }: Place, nowMs: number): boolean {
   return dueMs !== undefined && nowMs >= dueMs + graceMs;
@@ -127,20 +134,28 @@ export function membersAhead(record: QuotaRecord, { place: own }: Member, nowMs:
 
 /** Whether the first member that is not late has a date, so that the line moves without a new one. */
 export function isDated(record: QuotaRecord, nowMs: number): boolean {
-  return lineOf(record).find(({ place }) => !isLate(place, nowMs))?.place.dueMs !== undefined;
+  // Turns are dated from the front, so if any is, the first is.
+  return record.members.some(({ place }) => place?.dueMs !== undefined && !isLate(place, nowMs));
 }
 
 /** When a member should look again, because one of those before it could be passed by then. */
 export function passingAtMs(record: QuotaRecord, own: Place, nowMs: number): number {
-  let passAtMs = Infinity;
+  let firstMs = Infinity;
+  let lastMs = -Infinity;
+  let dated = 0;
   let undated = 0;
   for (const { place } of record.members) {
     if (!place || callsBefore(place, own, nowMs) === 0) continue;
     if (place.dueMs === undefined) undated++;
-    else passAtMs = Math.min(passAtMs, place.dueMs + place.graceMs);
+    else {
+      dated++;
+      firstMs = Math.min(firstMs, place.dueMs + place.graceMs);
+      lastMs = Math.max(lastMs, place.dueMs + place.graceMs);
+    }
   }
-  // Those further back leave that to the nearer ones at first.
-  return passAtMs + undated * own.graceMs;
+  if (dated === 0) return Infinity;
+  // Those further back leave that to the nearer ones at first, or every turn would wake them all.
+  return Math.min(firstMs + (dated - 1) * own.graceMs, lastMs) + undated * own.graceMs;
 }
 
 /** Notes that a member was granted a call. At the end of its turn it goes to the back of the line. */

@@ -3,10 +3,10 @@ import type { Demand, Hold } from '../core/hold.js';
 import {
   type Backlog,
   callsPerTurn,
-  GRACE_MS,
   holdInLine,
   stand,
   takeTurn,
+  usualGraceMs,
   type Waiting,
 } from '../core/line.js';
 import { addShare, countsSlots } from '../core/members.js';
@@ -69,7 +69,8 @@ export function serve(
     const turnCalls = lead > 0 ? callsPerTurn(record, demandOf(member.limits, call), lead / 2) : undefined;
     const calls = queue.size - served.grants.length;
     const backlog: Backlog = { cost, priority, run, calls, turnCalls, parents: context.parents };
-    served.changed = stand(record, member, backlog, GRACE_MS + Math.floor(lead), nowMs) || served.changed;
+    served.changed =
+      stand(record, member, backlog, usualGraceMs(record) + Math.floor(lead), nowMs) || served.changed;
     return member as Waiting;
   };
 
