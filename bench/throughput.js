@@ -4,8 +4,8 @@ import { callAlone } from '../test/support/crew.js';
 import { CONTESTANTS } from './contestants.js';
 import { inRounds } from './tools.js';
 
-const WARM_UP_MS = 250;
-const MEASURE_MS = 400;
+const WARM_UP_MS = 1000;
+const MEASURE_MS = 500;
 const NOOPS = { sync: () => {}, async: async () => {} };
 export const NOOP_KINDS = Object.keys(NOOPS);
 
@@ -40,5 +40,5 @@ export async function callsPerSecond({ contestant, noop, callers, durationMs = M
 /** Measures each `{ contestant, callers }` with each kind of function, every time in a fresh process. */
 export function race(entries, place) {
   const cases = entries.flatMap((entry) => NOOP_KINDS.map((noop) => ({ ...entry, noop })));
-  return inRounds(5, cases, (each) => callAlone(import.meta.url, 'callsPerSecond', { ...each, ...place }));
+  return inRounds(3, cases, (each) => callAlone(import.meta.url, 'callsPerSecond', { ...each, ...place }));
 }

@@ -30,7 +30,7 @@ function mostPassedBy(calls) {
 
 export async function measure() {
   const on = (scenario, options) => withDir((store) => scenario({ store, ...options }));
-  const many = await on(crowd, { count: 64, calls: 5, linedUp: true });
+  const many = await on(crowd, { count: 64, calls: 8, linedUp: true });
   // These mostly wait.
   const [stalling, reserving, fetching, singles] = await Promise.all([
     on(stallingProcesses, { calls: 20 }),

@@ -1,4 +1,5 @@
 import { datesGrants, holdFor } from '../core/admission.js';
+
 import { StoreUnavailable } from '../core/errors.js';
 import type { Hold } from '../core/hold.js';
 import type { Limit } from '../core/limits.js';
@@ -17,6 +18,7 @@ import { outlasts, Review } from './review.js';
 import { afterMicrotasks, inMicrotask } from './runtime.js';
 import { Seat, type View } from './seat.js';
 import { demandOf, grantCall, type Served, serve } from './serve.js';
+import { Spares } from './spares.js';
 import { lingerMs, needsHints, nextLookMs } from './timing.js';
 
 /** The calls of one limiter that wait on one record, and the loop that asks the store for them. */
@@ -44,6 +46,8 @@ export class Gate {
   #lingerMs: number | undefined;
   #lingerUntilMs = Infinity;
   #outage: Outage | undefined;
+  /** Only for the shared quota in a file: keys are too many, and Redis is too far for a spare to be fresh. */
+  readonly #spares: Spares | undefined;
   #lifeCheck: LifeCheck | undefined;
   #stopHints: (() => void) | undefined;
   #stopExitHook: (() => void) | undefined;
@@ -53,6 +57,7 @@ export class Gate {
     this.role = role;
     this.key = key;
     this.seat = new Seat(context, key, limits);
+    this.#spares = role === 'shared' && context.store.presence ? new Spares() : undefined;
     this.queue = new Queue(context, () => this.#soon());
   }
 
@@ -69,10 +74,11 @@ export class Gate {
     return this.#outage?.error !== undefined;
   }
 
-  /** A permit without a promise, when the record is in memory, has no other member, and has room. */
+  /** A permit without a promise: a spare, or one from a record in memory that has no other member. */
   takeNow(call: Call): Claim | undefined {
     const { seat } = this;
-    if (!seat.liveNow || this.queue.size > 0 || this.#updating) return undefined;
+    if (this.queue.size > 0 || this.#updating) return undefined;
+    if (!seat.liveNow) return this.#takeSpare(call);
     if (!seat.isLiveAndAlone && this.role === 'shared') this.pump();
     if (!seat.view || !seat.isLiveAndAlone) return undefined;
     const { record, member } = seat.view;
@@ -182,6 +188,7 @@ export class Gate {
       return;
     }
     this.#updating = true;
+    this.#spares?.giveBack(this.seat.holding);
     this.#hinted = false;
     try {
       const update = this.seat.update(this.#decide, this.#deliver);
@@ -209,6 +216,14 @@ export class Gate {
     this.seat.close();
   }
 
+  #takeSpare(call: Call): Claim | undefined {
+    const { view, holding } = this.seat;
+    // News that must not linger, such as a refusal, goes before any spare.
+    if (!view || !this.#spares?.any || this.#lingerMs !== 0) return undefined;
+    const grant = this.#spares.take(call, holding, view, this.context.clock.now());
+    return grant && new Claim(this, call, grant, view);
+  }
+
   #isBusy(): boolean {
     return this.#updating || this.#scheduled !== undefined || this.seat.notes.size > 0;
   }
@@ -230,12 +245,21 @@ export class Gate {
     this.#lingerUntilMs = Infinity;
     this.#settlingServed = this.#settling.length;
     this.#served = serve(this.context, this.queue, record, member, nowMs);
+    if (this.#spares) {
+      const wanted = Spares.areWanted(
+        this.#served.waiters[0]?.call,
+        this.seat.view,
+        this.context.clock.now(),
+      );
+      this.#spares.propose(record, member, wanted, nowMs);
+    }
     return this.#served.changed;
   };
 
   readonly #deliver = (view: View): void => {
     const { context, queue, seat } = this;
     const waited: number[] = [];
+    this.#spares?.keep(seat.holding);
     const { grants, waiters } = this.#served as Served;
     for (let i = 0; i < grants.length; i++) {
       const waiter = waiters[i] as Waiter;
@@ -274,6 +298,8 @@ export class Gate {
     if (this.#settlingServed > 0)
       for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
     this.#awaitsRelease = hold?.reason === 'concurrency';
+    // Spares that are left over go back as soon as the calls stop coming.
+    if (this.#spares?.any) this.poke();
     const idle = this.isIdle;
     this.#hookExit(!idle);
     if (idle) context.rested(this);
