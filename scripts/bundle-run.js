@@ -27,7 +27,7 @@ const { outputFiles } = await build({
   write: false,
   platform: 'node',
   format: 'cjs',
-  minifyWhitespace: true,
+  minify: true,
   lineLimit: 120,
   supported: { 'dynamic-import': false },
   logOverride: { 'empty-import-meta': 'silent' },

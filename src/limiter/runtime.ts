@@ -41,7 +41,9 @@ let idCount = 0;
 
 /** Unique among all threads everywhere, and cheap: every key needs two. */
 export function uniqueId(): string {
-  idPrefix ??= Math.random().toString(36).slice(2, 12);
+  // The time and pid are mixed in because tests seed or replace Math.random.
+  idPrefix ??=
+    Math.random().toString(36).slice(2, 10) + ((Date.now() * 97 + (host?.pid ?? 0)) % 36 ** 4).toString(36);
   return idPrefix + (idCount++).toString(36);
 }
 

@@ -21,7 +21,8 @@ test('a seed replays exactly, whatever ran in between', async () => {
   const traceOf = async (seed) => {
     const lines = [];
     await simulate(paceline, seed, (...line) => lines.push(line.join(' ')));
-    return lines.join('\n');
+    // Ids are unique in a process, and decide nothing.
+    return lines.join('\n').replace(/"(epoch|id)":"\w+"/g, '');
   };
   const first = [];
   for (let seed = 1; seed <= 20; seed++) first[seed] = await traceOf(seed);

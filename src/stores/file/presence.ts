@@ -8,6 +8,7 @@ import { sampleDirectory } from './sweep.js';
 
 const MAX_CONNECTIONS = 64;
 const MAX_SWEPT = 8;
+const SWEEP_AFTER_MS = 50;
 
 /** `unknown` is a full backlog, for one, which a live holder has when its event loop is blocked. */
 type Answer = Socket | 'refused' | 'missing' | 'unknown';
@@ -28,7 +29,8 @@ export class SocketPresence implements Presence {
   address(): string | undefined {
     if (!this.#listener) {
       this.#listener = Listener.join(this.#dir());
-      void this.sweepSome();
+      // A command that is over at once should not pay for others' litter.
+      setTimeout(() => this.#listener && void this.sweepSome(), SWEEP_AFTER_MS).unref();
     }
     return this.#listener.address();
   }
