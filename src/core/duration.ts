@@ -21,14 +21,15 @@ const TIME_UNITS: readonly (readonly [RegExp, number])[] = [
   [/^(mo|months?)$/, 31 * DAY],
 ];
 
+/** Most text is, which spares a command's start-up the loading of Unicode's tables. */
+export function isPlainAscii(text: string): boolean {
+  return /^[ -~]*$/.test(text);
+}
+
 /** Folds what pasting brings along: case, full-width forms, odd spaces and invisible marks. */
 export function tidy(text: string): string {
-  return text
-    .normalize('NFKC')
-    .replace(/\p{Cf}/gu, '')
-    .replace(/\s+/g, ' ')
-    .trim()
-    .toLowerCase();
+  const folded = isPlainAscii(text) ? text : text.normalize('NFKC').replace(/\p{Cf}/gu, '');
+  return folded.replace(/\s+/g, ' ').trim().toLowerCase();
 }
 
 /** Undoes binary rounding, so that `1.1s` is 1100 and not 1100.0000000000002. */

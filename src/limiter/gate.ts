@@ -7,15 +7,15 @@ import { addShare, countsSlots, holdsAnything, RENEW_MS, remove } from '../core/
 import type { Member, QuotaRecord } from '../core/record.js';
 import { advance } from '../core/upkeep.js';
 import { onAbort } from './abort.js';
-import { newAlarm } from './alarms.js';
+
 import { Claim, type Grant } from './claim.js';
 import type { Call, Context } from './context.js';
 import { LifeCheck } from './holders.js';
 import { type Edit, noteOf } from './notes.js';
 import { Outage } from './outage.js';
+import { Prompter } from './prompter.js';
 import { Queue, sinceOf, type Waiter } from './queue.js';
 import { outlasts, Review } from './review.js';
-import { afterMicrotasks, inMicrotask } from './runtime.js';
 import { Seat, type View } from './seat.js';
 import { demandOf, grantCall, type Served, serve } from './serve.js';
 import { Spares } from './spares.js';
@@ -31,25 +31,20 @@ export class Gate {
   /** How many of its permits wait at a later gate. They are checked again before use, so need no renewal. */
   parked = 0;
 
-  readonly #alarm = newAlarm(() => this.pump());
-  #scheduled: 'soon' | 'lazily' | undefined;
+  readonly #prompter: Prompter;
   #updating = false;
   /** Something happened that the update under way may have missed. */
   #behind = false;
-  /** A hint came during the update, and may have overtaken the reply on which that rests. */
-  #hinted = false;
   #served: Served | undefined;
   #awaitsRelease = false;
   /** Those who wait in `settled`, and how many of them the update under way serves. */
   readonly #settling: (() => void)[] = [];
   #settlingServed = 0;
-  #lingerMs: number | undefined;
-  #lingerUntilMs = Infinity;
   #outage: Outage | undefined;
   /** Only for the shared quota in a file: keys are too many, and Redis is too far for a spare to be fresh. */
   readonly #spares: Spares | undefined;
   #lifeCheck: LifeCheck | undefined;
-  #stopHints: (() => void) | undefined;
+
   #stopExitHook: (() => void) | undefined;
 
   constructor(context: Context, role: Gate['role'], key: string | undefined, limits: readonly Limit[]) {
@@ -58,7 +53,8 @@ export class Gate {
     this.key = key;
     this.seat = new Seat(context, key, limits);
     this.#spares = role === 'shared' && context.store.presence ? new Spares() : undefined;
-    this.queue = new Queue(context, () => this.#soon());
+    this.#prompter = new Prompter(context, () => this.pump());
+    this.queue = new Queue(context, () => this.#prompter.soon());
   }
 
   get countsSlots(): boolean {
@@ -99,10 +95,10 @@ export class Gate {
       // Behind a call that waits anyway, a newcomer that needs no verdict is no reason to ask the store now.
       const canWait =
         waiter.previous && call.maxWaitMs === Infinity && this.context.settings.maxQueue === Infinity;
-      if (canWait && this.#lingerMs) this.poke();
+      if (canWait && this.#prompter.lingerMs) this.poke();
       else if (canWait && !waiter.extras && this.#awaitsRelease && this.seat.isLiveAndAlone)
-        this.#scheduled ??= 'lazily';
-      else this.#soon();
+        this.#prompter.later();
+      else this.#prompter.soon();
     });
   }
 
@@ -134,8 +130,8 @@ export class Gate {
   /** A parked permit is in use now, so its lease must be renewed. */
   unpark(): void {
     this.parked--;
-
-    if (!this.context.store.inMemory) this.#ringBy(this.context.clock.now() + RENEW_MS, this.queue.size > 0);
+    if (!this.context.store.inMemory)
+      this.#prompter.by(this.context.clock.now() + RENEW_MS, this.queue.size > 0);
   }
 
   /** Has what happened to a permit stored soon. While that can delay nobody, it rides with the next grant. */
@@ -143,31 +139,24 @@ export class Gate {
     // A live record has the news already. A key that falls idle needs an update all the same, to expire.
     const { queue, seat, role } = this;
     if (queue.size === 0 && seat.isLiveAndAlone && (role === 'shared' || holdsAnything(seat.holding))) return;
-    if (this.#lingerMs === undefined) this.#soon();
-    else if (this.#lingerMs > 0) {
-      this.#lingerUntilMs = Math.min(this.#lingerUntilMs, this.context.clock.now() + this.#lingerMs);
-      if (!this.#updating) this.#ringBy(this.#lingerUntilMs, true);
-    } else if (!this.#scheduled) {
-      this.#scheduled = 'lazily';
-      this.#hookExit(true);
-      afterMicrotasks(() => this.#scheduled === 'lazily' && this.pump());
-    }
+    this.#prompter.leisurely(this.#updating);
+    this.#hookExit(true);
   }
 
   /** Like `poke`, for news that can end no wait sooner. */
   inform(): void {
-    if (this.#alarm.index < 0 || !this.seat.isLiveAndAlone) this.poke();
+    if (!this.#prompter.hasAlarm || !this.seat.isLiveAndAlone) this.poke();
   }
 
   /** Like `poke`, but a file is written before this returns, in case the caller blocks next. */
   flush(): void {
-    if (this.#lingerMs === undefined && this.context.store.presence) this.pump();
+    if (this.#prompter.lingerMs === undefined && this.context.store.presence) this.pump();
     else this.poke();
   }
 
   /** What is about to be told must not linger. */
   hurry(): void {
-    this.#lingerMs = undefined;
+    this.#prompter.lingerMs = undefined;
   }
 
   /** Resolves once what is pending has been stored, or has failed to be. */
@@ -181,7 +170,7 @@ export class Gate {
 
   /** Asks the store now, or as soon as the update under way is over. */
   pump(): void {
-    this.#scheduled = undefined;
+    this.#prompter.prompted();
     if (this.#updating) {
       this.#behind = true;
       this.#endure();
@@ -189,7 +178,7 @@ export class Gate {
     }
     this.#updating = true;
     this.#spares?.giveBack(this.seat.holding);
-    this.#hinted = false;
+    this.#prompter.hinted = false;
     try {
       const update = this.seat.update(this.#decide, this.#deliver);
       if (update) {
@@ -211,7 +200,7 @@ export class Gate {
   /** Lets go of the store. The gate still works afterwards, for a permit that is settled late. */
   close(): void {
     this.seat.notes.failAwaited(() => this.#outage?.error);
-    this.context.alarms.set(this.#alarm, Infinity);
+    this.#prompter.at(Infinity);
     this.#hookExit(false);
     this.seat.close();
   }
@@ -219,30 +208,18 @@ export class Gate {
   #takeSpare(call: Call): Claim | undefined {
     const { view, holding } = this.seat;
     // News that must not linger, such as a refusal, goes before any spare.
-    if (!view || !this.#spares?.any || this.#lingerMs !== 0) return undefined;
+    if (!view || !this.#spares?.any || this.#prompter.lingerMs !== 0) return undefined;
     const grant = this.#spares.take(call, holding, view, this.context.clock.now());
     return grant && new Claim(this, call, grant, view);
   }
 
   #isBusy(): boolean {
-    return this.#updating || this.#scheduled !== undefined || this.seat.notes.size > 0;
-  }
-
-  #soon(): void {
-    if (this.#scheduled === 'soon') return;
-    this.#scheduled = 'soon';
-    inMicrotask(() => this.#scheduled === 'soon' && this.pump());
-  }
-
-  #ringBy(atMs: number, keepAlive: boolean): void {
-    const alarm = this.#alarm;
-    if (alarm.index < 0) this.context.alarms.set(alarm, atMs, keepAlive);
-    else this.context.alarms.set(alarm, Math.min(alarm.atMs, atMs), keepAlive || alarm.keepAlive);
+    return this.#updating || this.#prompter.owesUpdate || this.seat.notes.size > 0;
   }
 
   readonly #decide = (record: QuotaRecord, member: Member, nowMs: number): boolean => {
     this.#behind = false;
-    this.#lingerUntilMs = Infinity;
+    this.#prompter.told();
     this.#settlingServed = this.#settling.length;
     this.#served = serve(this.context, this.queue, record, member, nowMs);
     if (this.#spares) {
@@ -272,7 +249,6 @@ export class Gate {
         if (context.settings.onEvent && waiter.state === 'held') {
           waited.push(Math.floor(view.localMs + claim.earlyMs - sinceOf(waiter)));
         }
-
         queue.remove(waiter);
         waiter.resolve(claim);
       }
@@ -290,11 +266,11 @@ export class Gate {
     if (hold && held === queue.first) this.#review(hold, view);
     this.#updating = false;
 
-    this.#lingerMs = lingerMs(context.store, view);
-    this.#listen(queue.size > 0 && hold !== undefined && needsHints(context, hold, view));
-    const keepAlive = queue.size > 0 || this.#lingerUntilMs < Infinity;
-    context.alarms.set(this.#alarm, Math.min(nextLookMs(this, hold, view), this.#lingerUntilMs), keepAlive);
-    if (this.#behind || this.#hinted || queue.size < waiting || queue.first !== held) this.#soon();
+    this.#prompter.lingerMs = lingerMs(context.store, view);
+    this.#prompter.listen(this.seat, queue.size > 0 && hold !== undefined && needsHints(context, hold, view));
+    this.#prompter.afterUpdate(nextLookMs(this, hold, view), queue.size > 0);
+    if (this.#behind || this.#prompter.hinted || queue.size < waiting || queue.first !== held)
+      this.#prompter.soon();
     if (this.#settlingServed > 0)
       for (const resolve of this.#settling.splice(0, this.#settlingServed)) resolve();
     this.#awaitsRelease = hold?.reason === 'concurrency';
@@ -320,21 +296,9 @@ export class Gate {
       review.run(hold, this.role !== 'shared');
   }
 
-  #listen(wanted: boolean): void {
-    if (wanted) {
-      this.#stopHints ??= this.seat.cell.watch(() => {
-        this.#hinted = true;
-        this.#soon();
-      });
-    } else {
-      this.#stopHints?.();
-      this.#stopHints = undefined;
-    }
-  }
-
   #fail(error: unknown): void {
     this.#updating = false;
-    this.#served = this.#lingerMs = undefined;
+    this.#served = this.#prompter.lingerMs = undefined;
     this.#outage ??= new Outage(this.context);
     this.#outage.error = error;
     if (!(error instanceof StoreUnavailable && error.transient)) {
@@ -342,7 +306,7 @@ export class Gate {
       this.seat.notes.failAwaited(() => error);
     }
     this.context.turnstile.open();
-    this.#listen(false);
+    this.#prompter.listen(this.seat, false);
     this.#endure();
     for (const resolve of this.#settling.splice(0)) resolve();
   }
@@ -352,7 +316,7 @@ export class Gate {
     if (!this.#outage) return;
     const { queue, seat } = this;
     const atMs = this.#outage.endure(queue, seat);
-    this.context.alarms.set(this.#alarm, atMs, queue.size > 0 || seat.notes.isAwaited);
+    this.#prompter.at(atMs, queue.size > 0 || seat.notes.isAwaited);
   }
 
   /** While it holds, waits or has news, an exit must leave the record settled. */

@@ -1,4 +1,5 @@
 import { type Clock, monotonicNow } from '../core/clock.js';
+import { isPlainAscii } from '../core/duration.js';
 import type { Identity } from '../core/record.js';
 
 // What the limiter needs from Node, Bun, Deno or a browser.
@@ -48,7 +49,7 @@ export function uniqueId(): string {
 }
 
 export function cleanLabel(text: string): string {
-  return text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, '').slice(0, 40);
+  return (isPlainAscii(text) ? text : text.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, '')).slice(0, 40);
 }
 
 /** The script's file name alone: its arguments may hold secrets, and after `node -e` there is no script. */

@@ -3,13 +3,13 @@ import { declare } from '../core/ledger.js';
 import type { Limit } from '../core/limits.js';
 import { dateTurns, isDated } from '../core/line.js';
 import { declareHolding, holdsAnything, LEASE_MS, RENEW_MS, remove } from '../core/members.js';
-import { addPause, RECOVERY_MS } from '../core/pause.js';
+
 import { emptyHolding, type Holding, type Member, newRecord, type QuotaRecord } from '../core/record.js';
-import { restore } from '../core/restore.js';
 import { advance, keepUntilMs, noteDebts, refresh } from '../core/upkeep.js';
 import type { Cell, Codec, Reading, RecordId, Write } from '../stores/store.js';
 import type { Context } from './context.js';
 import { type Edit, type Note, Notes, noteOf } from './notes.js';
+import { recover } from './recovery.js';
 import { uniqueId } from './runtime.js';
 import type { LimiterEvent } from './types.js';
 
@@ -172,7 +172,9 @@ export class Seat {
     const { nowMs } = reading;
     const localMs = this.#context.clock.now();
     const record = stored ?? newRecord(uniqueId(), nowMs);
-    const warning = this.#recover(record, reading);
+    const copy = this.#lostCopy(record, reading);
+    const damaged = copy !== undefined || reading.setAside !== undefined;
+    const warning = damaged ? recover(this.#context, record, copy, reading) : undefined;
     const known = record.members.find(({ id }) => id === this.id);
     const member = known ?? this.#join(record);
     const lapsed = !known || known.lapsed === true;
@@ -224,32 +226,14 @@ export class Seat {
     return [attempt, { record, keepMs: Math.ceil(keepUntilMs(record, nowMs) - nowMs), notify: othersWait }];
   }
 
-  /** Puts back what is known of a record that was lost, and has all pause while others do the same. */
-  #recover(record: QuotaRecord, { nowMs, slackMs, setAside }: Reading): LimiterEvent | undefined {
+  /** The last copy seen, if `record` is not what became of it. */
+  #lostCopy(record: QuotaRecord, { nowMs, slackMs }: Reading): QuotaRecord | undefined {
     const copy = this.view?.record;
     const lost =
-      copy &&
-      (copy.epoch === record.epoch
+      copy?.epoch === record.epoch
         ? record.revision < this.#revision
-        : nowMs + slackMs < this.#expectedUntilMs);
-    if (!lost && setAside === undefined) return undefined;
-    if (lost) restore(record, structuredClone(copy), nowMs);
-    const { identity, store } = this.#context;
-    const atMs = Math.ceil(nowMs + slackMs);
-    const cause = setAside === undefined ? 'its record was lost' : 'its record was unreadable';
-    addPause(record, { source: 'recovery', cause, atMs, untilMs: atMs + RECOVERY_MS, ...identity });
-    const quota = `The record of "${this.#recordId.name}" in ${store.location}`;
-    return setAside === undefined
-      ? {
-          type: 'warning',
-          code: 'record-lost',
-          message: `${quota} was lost, and has been put back from memory.`,
-        }
-      : {
-          type: 'warning',
-          code: 'record-unreadable',
-          message: `${quota} was unreadable, and is set aside: ${setAside}`,
-        };
+        : nowMs + slackMs < this.#expectedUntilMs;
+    return lost ? copy : undefined;
   }
 
   #join(record: QuotaRecord): Member {

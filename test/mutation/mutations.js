@@ -35,7 +35,7 @@ const TABLE = [
   ['a holder renews its lease', 'limiter/timing.ts', 'allParked ? Infinity : localMs + RENEW_MS', 'Infinity', RECORD],
   ['a frozen holder asks again', 'limiter/run.ts', 'if (claim.isUsable)', 'if (true)', RECORD],
   ['a note is applied once', 'limiter/notes.ts', '++number <= member.notes', '++number < 0', RECORD],
-  ['a lost record is put back', 'limiter/seat.ts', 'if (lost) restore(', 'if (false) restore(', RECORD],
+  ['a lost record is put back', 'limiter/recovery.ts', 'if (copy) restore(', 'if (false) restore(', RECORD],
   ['two copies of a lost record are not added up', 'core/restore.ts', 'record.bornAtMs - 1;', '-Infinity;', RECORD],
   ['a format that is too new is refused', 'core/codec.ts', 'value.format > FORMAT', 'false', RECORD],
   ['a key is looked at again after the shared grant', 'limiter/passage.ts', '!permit.earlier ||', 'true ||', 'limiter/keys'],
