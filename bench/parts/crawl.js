@@ -6,7 +6,9 @@ import { target, whole, withDir } from '../tools.js';
 const SCENARIO = new URL('../../test/sharing/crawl.js', import.meta.url);
 
 export const measure = () =>
-  withDir((store) => callAlone(SCENARIO, 'crawl', { hosts: 50_000, calls: 1, workMs: 5, store, patienceMs: 600_000 }));
+  withDir((store) =>
+    callAlone(SCENARIO, 'crawl', { hosts: 50_000, calls: 1, workMs: 5, store, patienceMs: 600_000 }),
+  );
 
 export function tables({ visits, ms, shortGaps, openFiles, entriesLeft, tidyMs }) {
   const left = `${whole(entriesLeft)} after ${whole(tidyMs / 1000)} s`;

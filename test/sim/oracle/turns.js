@@ -23,7 +23,7 @@ export function checkTurns(run, race) {
       // Until the others pass one that dropped out, they leave room for its calls.
       const spare = dropout ? (dropout === favourite ? rounds : round + 1) : 0;
       // Turns of a higher priority level the rounds of the others, which can cost each of them one.
-      const rank = Math.min(rounds, round + (favourite ? 2 : 1));
+      const rank = Math.min(rounds, (round + (favourite ? 2 : 1)) * callsPerTurn(run, race));
       const place = (racer === favourite ? round : ahead + rank * perRound - 1) + spare;
       if (atMs <= dueMs[place]) continue;
       const check = round === rounds - 1 && racer !== favourite ? 'quota used' : 'turns';
@@ -33,6 +33,14 @@ export function checkTurns(run, race) {
       );
     }
   }
+}
+
+/** One, except on a remote store: there a turn may cover what the limits allow in 125 ms, and up to 8 calls. */
+function callsPerTurn({ scenario }, { racers, cost }) {
+  if (scenario.store.kind !== 'remote') return 1;
+  const rates = racers.flatMap(({ limits }) => limits).filter(({ windowMs }) => windowMs > 0);
+  const gapsMs = rates.map(({ unit, amount, windowMs }) => ((cost[unit] ?? 1) * windowMs) / amount);
+  return Math.max(1, Math.min(8, Math.ceil(125 / Math.min(...gapsMs))));
 }
 
 /** When each call goes if it goes as soon as all limits allow, less what timers and the store take. */
