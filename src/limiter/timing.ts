@@ -66,7 +66,11 @@ export function needsHints(
   // Nobody else can write to a store that the limiter made for itself.
   if (store.inMemory) return settings.store !== undefined;
   if (hold.untilMs <= nowMs) return true;
-  return record.pauses !== undefined && membersAhead(record, member, nowMs) < FRONT;
+  // Behind a stricter process, the turn comes as soon as that one has gone.
+  const heldUp = record.members.some(
+    ({ place, limits }) => place && limits.some((text) => !member.limits.includes(text)),
+  );
+  return (record.pauses !== undefined || heldUp) && membersAhead(record, member, nowMs) < FRONT;
 }
 
 /** When to look again for the calls that `hold` stops, or to renew what the gate holds. */
