@@ -200,7 +200,9 @@ export class Gate {
   /** Lets go of the store. The gate still works afterwards, for a permit that is settled late. */
   close(): void {
     this.seat.notes.failAwaited(() => this.#outage?.error);
-    this.#prompter.at(Infinity);
+    // Where slots are no leases, one that a failed write may have stored must still be taken back.
+    if (this.isCutOff && this.context.store.presence) this.#endure();
+    else this.#prompter.at(Infinity);
     this.#hookExit(false);
     this.seat.close();
   }
@@ -300,7 +302,7 @@ export class Gate {
     this.#updating = false;
     this.#served = this.#prompter.lingerMs = undefined;
     this.#outage ??= new Outage(this.context);
-    this.#outage.error = error;
+    this.#outage.fail(error);
     if (!(error instanceof StoreUnavailable && error.transient)) {
       this.queue.refuseEach(() => error);
       this.seat.notes.failAwaited(() => error);

@@ -17,7 +17,8 @@ export class Outage {
   readonly #context: Context;
   readonly #sinceMs: number;
   #scanAtMs: number;
-  #putOff = false;
+  /** A look is put off only once for a store that is seen to fail again afterwards. */
+  #putOff: 'no' | 'yes' | 'in vain' = 'no';
 
   constructor(context: Context) {
     this.#context = context;
@@ -26,16 +27,21 @@ export class Outage {
     this.#scanAtMs = this.#sinceMs + LEAST_PATIENCE_MS - 2 * RETRY_MS;
   }
 
+  fail(error: unknown): void {
+    this.error = error;
+    if (this.#putOff === 'yes') this.#putOff = 'in vain';
+  }
+
   /** Refuses those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
   endure(queue: Queue, seat: Seat): number {
     const nowMs = this.#context.clock.now();
     // A look that comes this late means that we were blocked ourselves, and the reply may be waiting for us.
-    if ((this.error === undefined || !this.#putOff) && nowMs > this.#scanAtMs + RETRY_MS) {
-      this.#putOff = true;
+    if (this.#putOff !== 'in vain' && nowMs > this.#scanAtMs + RETRY_MS) {
+      this.#putOff = 'yes';
       this.#scanAtMs = nowMs + RETRY_MS;
     }
     if (nowMs >= this.#scanAtMs) {
-      this.#putOff = false;
+      this.#putOff = 'no';
       this.#scanAtMs = nowMs + RETRY_MS;
       const errorFor = (sinceMs: number, deadlineMs: number): StoreUnavailable | false => {
         const fromMs = Math.max(this.#sinceMs, sinceMs);

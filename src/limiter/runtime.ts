@@ -37,15 +37,14 @@ export function inNextTurn(clock: Clock, run: () => void): void {
   else run();
 }
 
-let idPrefix: string | undefined;
+// The time and pid are mixed in because tests seed or replace Math.random.
+const ID_PREFIX =
+  Math.random().toString(36).slice(2, 10) + ((Date.now() * 97 + (host?.pid ?? 0)) % 36 ** 4).toString(36);
 let idCount = 0;
 
 /** Unique among all threads everywhere, and cheap: every key needs two. */
 export function uniqueId(): string {
-  // The time and pid are mixed in because tests seed or replace Math.random.
-  idPrefix ??=
-    Math.random().toString(36).slice(2, 10) + ((Date.now() * 97 + (host?.pid ?? 0)) % 36 ** 4).toString(36);
-  return idPrefix + (idCount++).toString(36);
+  return ID_PREFIX + (idCount++).toString(36);
 }
 
 export function cleanLabel(text: string): string {

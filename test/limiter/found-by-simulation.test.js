@@ -6,6 +6,7 @@ import { StoreUnavailable } from '../../src/index.js';
 import { engineOf } from '../../src/limiter/job.js';
 import { ManualClock } from '../../src/testing/index.js';
 import { manualWorld } from '../support/manual.js';
+import { textStore } from '../support/text-store.js';
 
 /** A world whose store keeps text, and replies `tripMs` after each write. It can be `down`. */
 function distantWorld() {
@@ -255,3 +256,39 @@ test.each([[[100, 200]], [[200, 100]]])(
     expect(record.allowances).toMatchObject([{ remaining: 0 }]);
   },
 );
+
+test('a limiter that closes after a lost reply takes back the slot which that write stored', async () => {
+  const clock = new ManualClock();
+  const presence = { address: () => 'alive', isDead: async () => false };
+  const { store, limiter, watch } = manualWorld({
+    clock,
+    store: Object.assign(textStore(clock), { presence }),
+  });
+  const api = limiter({ limits: '1 concurrent' });
+  store.mode = 'lose-reply';
+  watch(api.acquire());
+  await clock.advance(0);
+  store.mode = 'down';
+  await api.close();
+  store.mode = 'up';
+  await clock.advance('1s');
+  expect(await limiter({ limits: '1 concurrent' }).tryAcquire()).toBeDefined();
+});
+
+test('one old failure of the store refuses no call after two stalls in a row', async () => {
+  const clock = new ManualClock();
+  const { store, limiter, watch } = manualWorld({ clock, store: textStore(clock) });
+  const api = limiter({ limits: '5/s' });
+  store.mode = 'down';
+  const first = watch(api.run(() => {}));
+  await clock.advance(0);
+  store.mode = 'up';
+  clock.stall('11s');
+  // The retry is under way, and its reply not yet read, when the second stall comes.
+  api.status();
+  clock.stall('11s');
+  api.status();
+  await clock.advance('1s');
+  expect(first).not.toHaveProperty('error');
+  expect(first.atMs).toBe(22_000);
+});
