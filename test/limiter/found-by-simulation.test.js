@@ -285,9 +285,9 @@ test('one old failure of the store refuses no call after two stalls in a row', a
   store.mode = 'up';
   clock.stall('11s');
   // The retry is under way, and its reply not yet read, when the second stall comes.
-  api.status();
+  watch(api.resume());
   clock.stall('11s');
-  api.status();
+  watch(api.resume());
   await clock.advance('1s');
   expect(first).not.toHaveProperty('error');
   expect(first.atMs).toBe(22_000);
