@@ -19,10 +19,11 @@ export async function shareOfCore(options) {
 
 async function waitBehindThisProcess(options) {
   const holder = createLimiter(options);
+  const permit = await holder.acquire();
   try {
-    await holder.acquire();
     return await callAlone(import.meta.url, 'shareOfCore', options);
   } finally {
+    permit.release();
     await holder.close();
   }
 }

@@ -215,7 +215,7 @@ export class Claim implements JobPermit {
     if (this.#phase === 'unsent') this.#dropUnsent();
     this.#phase = phase;
     this.#arrival = new Arrival(this.#cost, marginMs, this.#arrival, succeeded ? this : undefined);
-    this.#gate.seat.note(this.#arrival);
+    this.#gate.seat.note(this.#arrival, !this.#gate.hasSpares);
   }
 
   #end(): void {

@@ -65,6 +65,11 @@ export class Gate {
     return this.queue.size === 0 && !this.#isBusy() && !holdsAnything(this.seat.holding);
   }
 
+  /** Then the next update is at most a moment away, and no limit is near. */
+  get hasSpares(): boolean {
+    return this.#spares?.any === true;
+  }
+
   /** The last update failed. */
   get isCutOff(): boolean {
     return this.#outage?.error !== undefined;

@@ -49,8 +49,9 @@ export class Notes {
     return this.#notes.some(({ receipt }) => receipt?.fail);
   }
 
-  post(note: Note): void {
-    note.localMs = this.#clock.now();
+  /** One that is not `dated` is stamped when it is applied, which is later and so safe. */
+  post(note: Note, dated = true): void {
+    if (dated) note.localMs = this.#clock.now();
     this.#notes.push(note);
   }
 

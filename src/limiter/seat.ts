@@ -115,7 +115,7 @@ export class Seat {
     this.note(noteOf(edit));
   }
 
-  note(note: Note): void {
+  note(note: Note, dated = true): void {
     const { live } = this;
     if (live && this.liveNow) {
       const { record } = live;
@@ -124,7 +124,7 @@ export class Seat {
       if (nowMs >= record.atMs + 1) advance(record, nowMs);
       note.edit(record, Math.ceil(nowMs), nowMs);
       this.#editedLive = true;
-    } else this.notes.post(note);
+    } else this.notes.post(note, dated);
   }
 
   /** One atomic update: tells the record all there is to tell, then lets `decide` act on it. */

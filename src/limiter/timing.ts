@@ -21,6 +21,10 @@ const SLOW_LEAD_MS = 10;
 /** How often a waiter looks for a refund or a `resume`. Keys can be very many, so they look less often. */
 const POLL_MS = { shared: 100, key: 1000, pool: 250 } as const;
 
+/** In a long wait even a poll shows in the processor time. */
+const LONG_WAIT_MS = 1000;
+const LONG_WAIT_POLL_MS = 250;
+
 /** Behind the first few in line, a member looks less often, or a crowd would do nothing but read. */
 const FRONT = 8;
 const POLL_MS_PER_PLACE = 25;
@@ -93,11 +97,12 @@ function endOfHoldMs({ context: { store }, queue, parked, role }: Gate, hold: Ho
   const waitMs = Math.min(hold.lookAtMs, passAtMs) - view.nowMs;
   const lookInMs = waitMs > lead ? waitMs - lead : Math.max(waitMs, 0.001);
   if (store.inMemory) return view.localMs + lookInMs;
+  const isLong = place !== undefined && view.nowMs - place.sinceMs >= LONG_WAIT_MS;
   const placeMs = Math.min(
     POLL_MS_PER_PLACE * membersAhead(view.record, view.member, view.nowMs),
     SLOWEST_POLL_MS,
   );
-  return view.localMs + Math.min(lookInMs, Math.max(POLL_MS[role], placeMs));
+  return view.localMs + Math.min(lookInMs, Math.max(POLL_MS[role], placeMs, isLong ? LONG_WAIT_POLL_MS : 0));
 }
 
 function deadlineMs({ queue: { mostUrgent } }: Gate, { localMs }: View): number {

@@ -54,7 +54,7 @@ test('a pause runs out while the machine sleeps, and the calls behind it are sti
   await run(5000);
   expect(sentMs).toHaveLength(5);
   expect(sentMs[0]).toBeGreaterThanOrEqual(wokeMs);
-  expect(sentMs[0]).toBeLessThan(wokeMs + 200);
+  expect(sentMs[0]).toBeLessThan(wokeMs + 300);
   for (let call = 1; call < 5; call++) expectSoonAfter(sentMs[call], sentMs[call - 1] + 1000);
 });
 

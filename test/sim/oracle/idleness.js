@@ -2,7 +2,7 @@ import { hindrances, LEASE_MS, outsideMs, reactionMs, setBackMs, union } from '.
 import { waitsOf } from './waits.js';
 
 /** The longest that a waiter goes without looking, when it misses a hint. */
-export const POLL_MS = { shared: 100, key: 1000 };
+export const POLL_MS = { shared: 250, key: 1000 };
 const LIFE_CHECK_MS = 300;
 const PROBE_MS = 1000;
 /** A slowed pace is back to the declared one by then. */
