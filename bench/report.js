@@ -59,6 +59,11 @@ function listPeerWins({ accuracy, memory, stores, waiters, hosts }) {
     ...fasterThan('paceline, Redis', stores.figures),
     ...quicker('p-throttle', queueing('paceline') / queueing('p-throttle'), 'with a million waiters'),
     ...quicker('p-queue', hosts.figures.memory.ms / hosts.figures.peer.ms, 'over 50,000 hosts'),
+    ...quicker(
+      'p-queue',
+      hosts.figures.twice[0].ms / hosts.figures.twice[1].ms,
+      'over 50,000 hosts with two calls each, though with short gaps',
+    ),
   ];
   if (wins.length === 0) return 'No peer came first in this run.';
   return markdownTable(wins.map(([peer, how]) => ({ Peer: peer, 'Wins by': how })));

@@ -203,6 +203,8 @@ export class Seat {
     const holds = holdsAnything(member.holding);
     // A waiter has less to lose than a holder, and there may be many.
     const renewMs = holds ? RENEW_MS / 2 : member.place ? LEASE_MS / 3 : Infinity;
+    // A renewal alone lets nobody go, so it wakes nobody.
+    const notify = othersWait && (changed || this.leaving);
     changed ||= this.leaving || nowMs - (member.seenAtMs ?? nowMs) >= renewMs;
     const { generation } = this;
     const attempt = {
@@ -223,7 +225,7 @@ export class Seat {
     member.heldSinceMs = holds ? (member.heldSinceMs ?? Math.floor(nowMs)) : undefined;
     if (!this.#context.store.inMemory) member.seenAtMs = Math.floor(nowMs);
     noteDebts(record, nowMs + (this.#recordId.key === undefined ? NAMED_KEEP_MS : 1));
-    return [attempt, { record, keepMs: Math.ceil(keepUntilMs(record, nowMs) - nowMs), notify: othersWait }];
+    return [attempt, { record, keepMs: Math.ceil(keepUntilMs(record, nowMs) - nowMs), notify }];
   }
 
   /** The last copy seen, if `record` is not what became of it. */

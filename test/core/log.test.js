@@ -25,7 +25,7 @@ test('a log stays bounded, and merging or taking back only ever makes it later t
     expect(logTotal(log)).toBe(from(truth, 0));
     expect(TIMES.every((atMs) => from(entries(log), atMs) >= from(truth, atMs))).toBe(true);
   });
-  fc.assert(property, { seed: 4, numRuns: 200 });
+  fc.assert(property, { seed: 4, numRuns: 200, endOnFailure: true });
 });
 
 test('two views of the same traffic join into the fuller one, not their sum', () => {
@@ -36,5 +36,5 @@ test('two views of the same traffic join into the fuller one, not their sum', ()
       true,
     );
   });
-  fc.assert(property, { seed: 5, numRuns: 200 });
+  fc.assert(property, { seed: 5, numRuns: 200, endOnFailure: true });
 });

@@ -49,6 +49,17 @@ test('a pause heard with a key stops that key alone, even a call that was only w
   expect(times).toEqual([[60_100], [100]]);
 });
 
+test('a call that waits for the shared limit obeys a pause that another process puts on its key', async () => {
+  const { clock, limiter, submit, sleep } = manualWorld();
+  const api = limiter({ limits: '1 concurrent', perKey: '10/s' });
+  api.run(() => sleep(100), { key: 'y' });
+  const times = submit(api, 1, { key: 'x' });
+  await clock.advance(50);
+  await limiter({ limits: [] }).pause('5s', { key: 'x' });
+  await clock.advance('10s');
+  expect(times).toEqual([5050]);
+});
+
 test('a call that gives up at the shared limit gives its key permit back', async () => {
   const api = manualWorld().limiter({ limits: '1/h', perKey: '1/h' });
   await api.run(noop, { key: 'a' });

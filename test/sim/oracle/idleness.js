@@ -71,7 +71,9 @@ function excuses(run) {
   for (const { atMs } of shelf.losses) excuse(atMs, atMs + LEASE_MS + spentMs);
   for (const process of processes) {
     const { diedAtMs } = process.thread;
-    for (const [fromMs, toMs] of hindrances(process)) excuse(fromMs, toMs + spentMs);
+    // A call whose process outlasts its lease is counted when that ends, and again when it really leaves.
+    for (const [fromMs, toMs] of hindrances(process))
+      excuse(fromMs, toMs + spentMs * (toMs - fromMs > LEASE_MS ? 2 : 1));
     // What it could not tell, or wrote without hearing back, stands until its lease ends or it tries again.
     for (const [fromMs, toMs] of process.link.troubles) excuse(fromMs, toMs + LEASE_MS + spentMs);
     if (diedAtMs === Infinity) continue;
