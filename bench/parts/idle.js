@@ -4,13 +4,15 @@ import { createLimiter } from 'paceline';
 import { callAlone } from '../../test/support/crew.js';
 import { target, withDir, withRedis } from '../tools.js';
 
-const WAIT_MS = 8000;
+/** V8 compacts the heap a few times in the first seconds after start-up, which is no cost of waiting. */
+const SETTLE_MS = 20_000;
+const WAIT_MS = 20_000;
 const REASONS = { 'a spent window': '1/h', 'a slot': '1 concurrent' };
 
 export async function shareOfCore(options) {
   const limiter = createLimiter(options);
   for (let index = 0; index < 100; index++) limiter.run(() => {});
-  await sleep(1000);
+  await sleep(SETTLE_MS);
   const before = process.cpuUsage();
   await sleep(WAIT_MS);
   const { user, system } = process.cpuUsage(before);
