@@ -75,7 +75,10 @@ export function roundTrip(call: TimedCall, tripMs: number, before: Counted, coun
 
 /** A limiter that is far below its limits keeps no round trips, since it would gain nothing by them. */
 function roundTripsIfBusy(record: QuotaRecord, nowMs: number): RoundTrips | undefined {
-  const isBusy = record.meters.some((counter) => paysMargin(counter) && isHalfUsed(record, counter, nowMs));
+  // A limit of one was full when the call left, though it may be free again by the time of the answer.
+  const isBusy = record.meters.some(
+    (counter) => paysMargin(counter) && (counter.capacity <= 1 || isHalfUsed(record, counter, nowMs)),
+  );
   if (!isBusy) return record.roundTrips;
   record.roundTrips ??= newRoundTrips(record.revision, nowMs);
   record.roundTrips.busyAtMs = Math.floor(nowMs);

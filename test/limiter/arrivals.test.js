@@ -44,10 +44,11 @@ describe('the share of a quota that is used', () => {
     expect(world.used()).toBeGreaterThan(least);
   });
 
-  test('a bucket of one gains as a window does', async () => {
-    const world = await flooded(1, 100, { tripMs: 70, ms: '6s', limits: '10/s burst 1' });
-    expect(world.refused()).toBe(0);
-    expect(world.used(3000)).toBeGreaterThan(0.9);
+  // At 110 and 140 ms the bucket has nearly refilled when each answer comes.
+  test.each([70, 110, 140])('a bucket of one gains as a window does, at %i ms', async (tripMs) => {
+    const bucket = await flooded(1, 100, { tripMs, ms: '6s', limits: '10/s burst 1' });
+    expect(bucket.refused()).toBe(0);
+    expect(bucket.used(3000)).toBeGreaterThan(0.9);
   });
 
   test('with 2% of packets 200 ms late, which a given margin does not cover', async () => {

@@ -27,6 +27,7 @@ const TABLE = [
   ['a late answer dates its call later', 'core/arrivals.ts', 'atMs - trips.floorMs + headStartMs(trips)', '0', ARRIVALS],
   ['a call keeps its place until its answer', 'core/arrivals.ts', 'awaitsAnswers(record, trips) ?', 'false ?', ARRIVALS],
   ['an answer below the floor is dated as it comes', 'core/arrivals.ts', 'wasSettled && tripMs < trips.floorMs', 'false', ARRIVALS],
+  ['a bucket of one is dated though it refills before the answer', 'core/arrivals.ts', 'counter.capacity <= 1 ||', '', ARRIVALS],
   ['a new process or route takes no head start', 'core/head-start.ts', 'knows(trips, memberId, target) &&', '', ARRIVALS],
   ['nor does a call to another host than gave the floor', 'core/round-trips.ts', 'floorTarget?.host === host', 'floorTarget !== undefined', ARRIVALS],
   ['nor a process that has not called the quickest route', 'core/round-trips.ts', 'flowOf(memberId, floorTarget)) > 0', 'flowOf(memberId, floorTarget)) >= 0', ARRIVALS],
