@@ -150,6 +150,7 @@ export function restoreRoundTrips(record: QuotaRecord, copy: QuotaRecord, nowMs:
 /** Brings the round trips up to `nowMs`. Call it before `record.atMs` moves on. */
 export function refreshRoundTrips(record: QuotaRecord, trips: RoundTrips, nowMs: number): void {
   const isUnused = nowMs > Math.max(trips.busyAtMs + PERIOD_MS, trips.datedAfterMs);
+  // A step too small for `rewind` would still keep old answers for longer than a floor may rest on them.
   const clockWentBack = trips.busyAtMs > nowMs + PERIOD_MS;
   if (isUnused || clockWentBack) {
     record.roundTrips = undefined;

@@ -1,4 +1,4 @@
-import { attempt } from './disk.js';
+import { attempt, removeIfEmpty } from './disk.js';
 import { fs } from './node.js';
 
 /** Removes a file, or a directory if it is empty. It may be gone already. */
@@ -10,7 +10,8 @@ const MAX_CLOSING = 24;
 const closing = new Set<number>();
 
 export const removeNow: Remove = (name, kind) => {
-  attempt(() => (kind === 'file' ? fs().unlinkSync(name) : fs().rmdirSync(name)));
+  if (kind === 'directory') removeIfEmpty(name);
+  else attempt(() => fs().unlinkSync(name));
 };
 
 /**
