@@ -61,8 +61,8 @@ export function createLimiter(options: LimiterOptions): Limiter {
     return withSignals(asked, (joined) => {
       const call = reported(scopes.context, joined);
       return acquire(router, call, (permit) => {
-        call.report?.endWith(permit);
-        if (preload() && permit.holdsSlot) lendSlot(scopes.context, call, permit);
+        call.report?.end();
+        if (preload() && permit.holdsSlot) lendSlot(router, call, permit);
         return permit.handOver();
       });
     });
@@ -150,7 +150,7 @@ function tagsOf(where: string, given: TagOptions = {}): Tags {
 
 function createEngine(router: Router): Engine {
   const { settings, clock, identity, events } = router.context;
-  const begin = (): Call => borrowSlot(router.context, inherit(router.context, plainCall(settings, 'job')));
+  const begin = (): Call => borrowSlot(router, inherit(router.context, plainCall(settings, 'job')));
   return {
     keyed: settings.rules.all.some(({ per }) => per.includes(KEY)),
     name: settings.name,

@@ -6,7 +6,7 @@ import { BatchStopped, RateLimited, RetryBudgetExhausted, StoreUnavailable } fro
 import { statedWaitMs } from '../core/pause.js';
 import { PATH, ROUTE, type Tags } from '../core/tags.js';
 import type { Events } from './events.js';
-import { captureContext } from './support/async-context.js';
+import { captureContext, type InContext, inAnyContext } from './support/async-context.js';
 import { onCollected } from './support/collection.js';
 import type { CallEvent, CallOutcome, GiveUpReason } from './types.js';
 
@@ -58,7 +58,7 @@ export class CallReport {
   isWaiting = false;
   readonly #id = ++lastId;
   readonly #audience: Audience;
-  readonly #inContext = captureContext();
+  #inContext = captureContext();
   /** Dropped at the end: its listeners may hold a response that has to be collected. */
   #signal: AbortSignal | undefined;
   #tags: Tags;
@@ -114,7 +114,9 @@ export class CallReport {
     this.#outcome ??= outcome;
   }
 
-  onRelease(): void {
+  /** A permit that is watched gives back the call's async context. */
+  onRelease(inContext = this.#inContext): void {
+    this.#inContext = inContext;
     this.#hasPermit = false;
     this.#finish();
   }
@@ -136,10 +138,15 @@ export class CallReport {
     this.#finish();
   }
 
-  /** A caller of `acquire` need not release its permit, and then the call is done once the permit has been collected. */
-  endWith(permit: object): void {
+  /**
+   * A caller of `acquire` need not release its permit, and then the call is done once the permit has been collected.
+   * Returns the call's async context for the permit to keep: it may hold the permit, and this report outlives that.
+   */
+  watch(permit: object): InContext {
+    const inContext = this.#inContext;
+    this.#inContext = inAnyContext;
     this.#stopWatchingPermit = onCollected(permit, this.#audience.events.owner, () => this.onRelease());
-    this.end();
+    return inContext;
   }
 
   /** Ends a call whose caller gets `error`. */
@@ -180,7 +187,6 @@ export class CallReport {
   #finish(): void {
     if (this.#state !== 'ended' || this.#hasPermit || this.#isHeld) return;
     this.#state = 'done';
-    // Its async context may hold the permit, which would then never be collected.
     this.#stopWatchingPermit?.();
     const reserved: Amounts = {};
     const used: Amounts = {};

@@ -1,5 +1,5 @@
 // A request may meet the preload, the program's own limiter and the proxy.
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { CLI } from '../support/cli.js';
 import { startLocalServer } from '../support/local-server.js';
 import { ROOT } from '../support/processes.js';
@@ -69,6 +69,54 @@ test("a request takes over its own key's slot, while another key's permit is hel
     for (const permit of permits) permit.release();`);
   expect(ended).toMatchObject({ code: 0, stderr: '' });
   expect(seen).toHaveLength(1);
+});
+
+describe('permits that are never released', () => {
+  const COLLECT = `
+    (await import('node:v8')).setFlagsFromString('--expose-gc');
+    const gc = (await import('node:vm')).runInNewContext('gc');
+    const collect = () => new Promise((resolve) => setTimeout(resolve, 10)).then(() => gc());`;
+
+  test.each([
+    [
+      'whose slots requests have taken',
+      `await shared.acquire({ maxWait: '30s' });
+      await collect();
+      await (await fetch(API)).text();`,
+    ],
+    [
+      'whose private limiters were dropped',
+      `await createLimiter({ limits: '1 concurrent', onEvent }).acquire();
+      await (await fetch(API)).text();`,
+    ],
+  ])('and %s are collected', async (_, request) => {
+    const { url } = await startLocalServer();
+    const ended = await execWorld(url, ONE_SLOT).exec(`${header(ROOT)} ${COLLECT}
+    const done = new Set();
+    globalThis.onEvent = ({ type, id }) => type === 'done' && done.add(id);
+    const shared = createLimiter({ name: 'api', limits: [], onEvent });
+    async function request() { ${request} }
+    for (let i = 0; i < 20; i++) await request();
+    // The last is still in the list, and the oldest may be in use.
+    for (let tries = 0; tries < 300 && done.size < 18; tries++) await collect();
+    console.log(String(done.size));`);
+    expect(ended).toMatchObject({ code: 0, stderr: '' });
+    expect(Number(ended.stdout)).toBeGreaterThanOrEqual(18);
+  });
+});
+
+test('a slot that setLimits stops counting for a while is still taken over', async () => {
+  const { url, seen } = await startLocalServer();
+  const ended = await execWorld(url, 'limits = ["1000/h"]').exec(`${header(ROOT)}
+    const limiter = createLimiter({ limits: '2 concurrent' });
+    const send = () => wrapFetch(limiter, { maxWait: '5s' })(API).then((response) => response.text());
+    const permits = [await limiter.acquire(), await limiter.acquire()];
+    await limiter.setLimits([]);
+    await send();
+    await limiter.setLimits('1 concurrent');
+    await send();
+    for (const permit of permits) permit.release();`);
+  expect([ended.code, ended.stderr, seen.length]).toEqual([0, '', 2]);
 });
 
 test('the API gets the headers that it would get without paceline', async () => {

@@ -92,12 +92,40 @@ test('a listener hides no unhandled rejection', async () => {
   expect(await runScript(script)).toBe('lost\n');
 });
 
+/** Runs a script that has `collectUntil`, `sleep`, `createLimiter` and an async `storage`. */
+const runCollecting = (script) =>
+  runScript(`
+    import { AsyncLocalStorage } from 'node:async_hooks';
+    import { setTimeout as sleep } from 'node:timers/promises';
+    import { setFlagsFromString } from 'node:v8';
+    import { runInNewContext } from 'node:vm';
+    import { createLimiter } from 'paceline';
+    setFlagsFromString('--expose-gc');
+    const collect = runInNewContext('gc');
+    const storage = new AsyncLocalStorage();
+    async function collectUntil(isDone) {
+      for (let tries = 0; tries < 300 && !isDone(); tries++) await sleep(10).then(() => collect());
+    }
+    ${script}`);
+
 test.each([
   [
     'is released, and that its async context holds',
     `const context = {};
     context.permit = await storage.run(context, () => shared.acquire());
     context.permit.release();
+    return context;`,
+  ],
+  [
+    'is never released, and that its async context holds',
+    `const context = {};
+    context.permit = await storage.run(context, () => shared.acquire());
+    return context;`,
+  ],
+  [
+    'is never released, and that the async context of a dropped limiter holds',
+    `const context = {};
+    context.permit = await storage.run(context, () => createLimiter({ limits: '9/h', onEvent }).acquire());
     return context;`,
   ],
   [
@@ -109,38 +137,60 @@ test.each([
   ],
 ])('a permit that %s is collected', async (_name, request) => {
   const script = `
-    import { AsyncLocalStorage } from 'node:async_hooks';
-    import { setTimeout as sleep } from 'node:timers/promises';
-    import { setFlagsFromString } from 'node:v8';
-    import { runInNewContext } from 'node:vm';
-    import { createLimiter } from 'paceline';
-    setFlagsFromString('--expose-gc');
-    const collect = runInNewContext('gc');
-    const storage = new AsyncLocalStorage();
-    const shared = createLimiter({ limits: '1000/h', onEvent() {} });
+    globalThis.onEvent = () => {};
+    const shared = createLimiter({ limits: '1000/h', onEvent });
     async function request() { ${request} }
     const refs = [];
     for (let i = 0; i < 20; i++) refs.push(new WeakRef(await request()));
     const alive = () => refs.filter((ref) => ref.deref()).length;
     // The limiter's timers, and this loop, may keep the first and the last.
-    for (let tries = 0; tries < 100 && alive() > 2; tries++) await sleep(20).then(() => collect());
+    await collectUntil(() => alive() <= 2);
     await shared.close();
     console.log(alive() <= 2);`;
-  expect(await runScript(script)).toBe('true\n');
+  expect(await runCollecting(script)).toBe('true\n');
 });
 
 test('a listener hears of the unreleased permits of limiters that have been collected', async () => {
   const script = `
-    import { setTimeout as sleep } from 'node:timers/promises';
-    import { setFlagsFromString } from 'node:v8';
-    import { runInNewContext } from 'node:vm';
-    import { createLimiter } from 'paceline';
-    setFlagsFromString('--expose-gc');
-    const collect = runInNewContext('gc');
     let done = 0;
     globalThis.onEvent = ({ type }) => type === 'done' && done++;
     for (let i = 0; i < 20; i++) await createLimiter({ limits: '9/h', onEvent }).acquire().then(() => {});
-    for (let tries = 0; tries < 500 && done < 20; tries++) await sleep(10).then(() => collect());
+    await collectUntil(() => done === 20);
     console.log(done);`;
-  expect(await runScript(script)).toBe('20\n');
+  expect(await runCollecting(script)).toBe('20\n');
+});
+
+test("the first listener of a thread is not kept for its unreleased permit's sake", async () => {
+  const script = `
+    async function request() {
+      const onEvent = () => {};
+      await createLimiter({ limits: '9/h', onEvent }).acquire();
+      return new WeakRef(onEvent);
+    }
+    const listener = await request();
+    await collectUntil(() => !listener.deref());
+    console.log(!listener.deref());`;
+  expect(await runCollecting(script)).toBe('true\n');
+});
+
+test('a loop that never yields keeps none of its released permits', async () => {
+  const script = `
+    const api = createLimiter({ limits: '1000000000/s', onEvent() {} });
+    async function heapAfter(calls) {
+      for (let i = 0; i < calls; i++) (await api.acquire()).release();
+      collect();
+      return process.memoryUsage().heapUsed;
+    }
+    const before = await heapAfter(2000);
+    console.log(String(((await heapAfter(10_000)) - before) / 10_000));`;
+  expect(Number(await runCollecting(script))).toBeLessThan(200);
+});
+
+test("a permit that is released late is done in its call's async context", async () => {
+  const script = `
+    const api = createLimiter({ limits: '9/h', onEvent: ({ type }) => console.log(type, storage.getStore()) });
+    const permit = await storage.run('caller', () => api.acquire());
+    await sleep(10).then(() => collect());
+    storage.run('other', () => permit.release());`;
+  expect(await runCollecting(script)).toBe('done caller\n');
 });

@@ -7,6 +7,7 @@ import type { Snapshot } from '../../core/transaction.js';
 import type { Call } from '../call.js';
 import { BACKGROUND_MS, type Urgency } from '../scope/scheduler.js';
 import type { ScopeSpec } from '../scope/specs.js';
+import type { InContext } from '../support/async-context.js';
 import type { Cost, Permit } from '../types.js';
 import { reportAnswer } from './answers.js';
 import type { Reservation } from './reservation.js';
@@ -54,6 +55,8 @@ export class CallPermit implements JobPermit {
   readonly #reservations: readonly Reservation[];
   #settled = false;
   #sentAtMs: number | undefined;
+  /** Its call's async context, once the report watches for its collection. */
+  #inContext: InContext | undefined;
 
   constructor(
     router: Router,
@@ -94,6 +97,8 @@ export class CallPermit implements JobPermit {
   onCallerYielded(): void {
     const { context, acquireMargin } = this.#router;
     const isRun = this.#call.use !== 'acquire';
+    // No sooner: a weak reference keeps its target until the event loop turns, which a busy loop may never let it.
+    if (!isRun) this.#inContext = this.#call.report?.watch(this);
     const marginMs = context.settings.margins[isRun ? 'call' : acquireMargin.next(context.clock.now())];
     for (const reservation of this.#reservations) reservation.started(marginMs);
     // Until its margin ends this changes nothing for others, and by then the release has usually replaced it.
@@ -206,7 +211,7 @@ export class CallPermit implements JobPermit {
     this.#sync('routine');
     if (!isFirst) return;
     this.#call.batch?.onAttemptEnd(this.#call, this.#reservations);
-    this.#call.report?.onRelease();
+    this.#call.report?.onRelease(this.#inContext);
   }
 
   #sync(urgency: Urgency): void {

@@ -129,7 +129,7 @@ function withOptions(call: Call, { tags, priority, maxWaitMs, signal }: Inherite
   };
 }
 
-export function isSameQuota(a: Context, b: Context): boolean {
+function isSameQuota(a: Context, b: Context): boolean {
   return a.store === b.store && a.settings.name === b.settings.name;
 }
 

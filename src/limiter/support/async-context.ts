@@ -26,10 +26,14 @@ export function withContextValue<T>(value: unknown, run: () => T): T {
   return storage ? storage.run(value, run) : run();
 }
 
+export type InContext = (run: () => void) => void;
+
+export const inAnyContext: InContext = (run) => run();
+
 /** Returns a function that runs its argument in the present context of every `AsyncLocalStorage`. It turns none on. */
-export function captureContext(): (run: () => void) => void {
+export function captureContext(): InContext {
   const Resource = asyncHooks()?.AsyncResource;
-  if (!Resource) return (run) => run();
+  if (!Resource) return inAnyContext;
   const resource = new Resource('paceline');
   return (run) => resource.runInAsyncScope(run);
 }

@@ -5,11 +5,14 @@ type Callback = () => void;
 let registry: FinalizationRegistry<WeakRef<Callback>> | undefined;
 const callbacksByOwner = new WeakMap<object, Set<Callback>>();
 
-/** Calls `callback` once `target` has been collected, if `owner` has not. Returns a function that cancels this. */
+// Not inside `onCollected`, where it would keep the variables of the first call for good.
+const finalize = (ref: WeakRef<Callback>): void => ref.deref()?.();
+
+/** Calls `callback` once `target` has been collected, if `owner` has not. `owner` holds it until the function that this returns is called. */
 export function onCollected(target: object, owner: object, callback: Callback): (() => void) | undefined {
   // Older Cloudflare Workers have neither.
   if (!globalThis.FinalizationRegistry || !globalThis.WeakRef) return undefined;
-  registry ??= new FinalizationRegistry((ref) => ref.deref()?.());
+  registry ??= new FinalizationRegistry(finalize);
   const callbacks = callbacksByOwner.get(owner) ?? new Set();
   callbacksByOwner.set(owner, callbacks.add(callback));
   registry.register(target, new WeakRef(callback), callback);

@@ -19,6 +19,16 @@ export class WeakValues<K, V extends object> {
     this.#refs.delete(key);
   }
 
+  /** The first value that passes `test`. Those before it are deleted, and those after it stay free to be collected. */
+  dropUntil(test: (value: V) => boolean): V | undefined {
+    for (const [key, ref] of this.#refs) {
+      const value = ref.deref();
+      if (value && test(value)) return value;
+      this.#refs.delete(key);
+    }
+    return undefined;
+  }
+
   values(): V[] {
     const values: V[] = [];
     for (const [key, ref] of this.#refs) {
