@@ -65,7 +65,9 @@ const streamed = new Map<string, Buffer>();
 
 /** A stream gives the same bytes each time. */
 export function bytesOf(path: string): Buffer {
-  const bytes = streamed.get(path) ?? readBytes(path);
+  const known = streamed.get(path);
+  if (known) return known;
+  const bytes = readBytes(path);
   if (isStream(path)) streamed.set(path, bytes);
   return bytes;
 }

@@ -113,11 +113,10 @@ describe('a list', () => {
     ]),
     ['http://a,First', 'a note or a column'],
     ['http://a/?q=C# tips', 'write %23'],
-    ['http://a/?q=issue #12', 'write %23'],
-    ...['C# tips', 'C#', 'C#tips', 'C#+tips', 'C#&page=2', '#fff', 'G#', 'no#1 fan', 'issue #12'].map((q) => [
-      `"http://a/?q=${q}"`,
-      'write %23',
-    ]),
+    ['http://a/?q=color #fff', 'write %23'],
+    ...['C# tips', 'C#', 'C#tips', 'C#+tips', 'C#&page=2', '#fff', 'G#', 'no#1 fan', 'color #fff'].map(
+      (q) => [`"http://a/?q=${q}"`, 'write %23'],
+    ),
     ['http://a/?x=1&amp;y=2', 'write & alone'],
     ['file:///data.txt', 'does not start with http'],
     ['http://a/x\tTitle', 'more than one column'],

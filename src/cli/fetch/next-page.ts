@@ -1,8 +1,10 @@
 // Finds the next page in a response, as `--next` says.
+
 import { show } from '../../core/errors.js';
 import { isObject, parseJson } from '../../http/json.js';
 import { Failure } from '../exit.js';
 import type { Entry, Problem } from './entry.js';
+import { withoutFragment } from './fragment.js';
 import { membersOf } from './json-source.js';
 import { MAX_URL_CHARS } from './list/line.js';
 import { editQuery, parameter } from './query-keys.js';
@@ -58,7 +60,7 @@ export class NextPage {
       return { problem: 'its next page has no valid URL' };
     if (repeatsCursor) return scrollOn(entry.text, json);
     if (name)
-      return editQuery(entry.text.replace(/#.*/, ''), (each) => each === name, [parameter(name, found)]);
+      return editQuery(withoutFragment(entry.text), (each) => each === name, [parameter(name, found)]);
     const url = URL.parse(found, base);
     if (!url || url.username || url.password) return { problem: 'its next page has no valid URL' };
     url.hash = '';

@@ -1,6 +1,7 @@
 import { unescape as decode } from 'node:querystring';
 import { show } from '../../core/errors.js';
 import { Failure } from '../exit.js';
+import { withoutFragment } from './fragment.js';
 import type { HeaderSecret } from './headers.js';
 import { MIN_SECRET_CHARS } from './redactor.js';
 import { readVariable } from './variable.js';
@@ -36,7 +37,7 @@ export class QueryKeys {
     const isOurs = (name: string, value: string) =>
       this.#areIn(value) || this.secrets.some((secret) => secret.name === name && secret.value === value);
     const rest = editQuery(url, isOurs);
-    if (!this.#areIn(rest.replace(/#.*/, ''))) return rest;
+    if (!this.#areIn(withoutFragment(rest))) return rest;
     // The code marks it as an error that no retry cures.
     const cause = new Error('a redirect to another origin has the key of --query-env in its path');
     throw new TypeError('fetch failed', { cause: Object.assign(cause, { code: 'ERR_INVALID_REDIRECT' }) });

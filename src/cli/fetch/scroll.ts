@@ -1,8 +1,10 @@
 // Some servers, such as Crossref's, give the same cursor for every page and keep the place themselves. Such pages are
 // told apart by a fragment, which is never sent: a digest of the items on the page before.
+
 import { hash } from 'node:crypto';
 import { isObject } from '../../http/json.js';
 import type { Entry } from './entry.js';
+import { withoutFragment } from './fragment.js';
 
 const MARK = /^[^#]*#after-[\da-f]{16}$/;
 const MAX_DEPTH = 4;
@@ -49,7 +51,7 @@ export class Scrolls {
 /** The page after `url`, whose answer repeats its cursor. There is none if that answer has no items. */
 export function scrollOn(url: string, json: unknown): string | undefined {
   const mark = markOf(json);
-  return mark && url.replace(/#.*/, '') + mark;
+  return mark && withoutFragment(url) + mark;
 }
 
 function markOf(json: unknown): string | undefined {

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { Failure } from '../exit.js';
 import { grouped } from '../output.js';
 import { type Label, labelFor } from './entry.js';
+import { withoutFragment } from './fragment.js';
 import type { HeaderSecret } from './headers.js';
 import { isScrolled } from './scroll.js';
 import { fingerprint, isPlaceholder, placeholder, type Suspect, type UrlSecrets } from './url-secrets.js';
@@ -62,7 +63,7 @@ export class UrlSet {
    * same URL with a second credential, and so on. `/me?access_token=…` has a different answer for each.
    */
   add(url: URL, label: Label = {}, credentials: readonly HeaderSecret[] = []): number | undefined {
-    const suspects = this.#secrets.find(withoutFragment(url));
+    const suspects = this.#secrets.find(requestOf(url));
     const identity = this.identify(url, 1, label);
     const hasCredentials = credentials.length > 0 || suspects.some(isInTheClear);
     const account = hasCredentials ? this.#nextAccount(asSent(url, label, credentials), identity) : 1;
@@ -82,7 +83,7 @@ export class UrlSet {
    * URL that it has with several credentials in the clear counts only with exactly those.
    */
   addSaved(url: URL, label: Label = {}): void {
-    const suspects = this.#secrets.find(withoutFragment(url));
+    const suspects = this.#secrets.find(requestOf(url));
     const identity = this.identify(url, 1, label);
     const account = suspects.some(isInTheClear) ? this.#nextAccount(asSent(url, label), identity) : 1;
     if (account === 1) this.#store(url, identity, suspects);
@@ -124,7 +125,7 @@ export class UrlSet {
 
   /** The same for a URL of the list and for the way in which an output has it. */
   identify(url: URL, account: number, label: Label = {}): string {
-    const masked = this.#secrets.rewrite(withoutFragment(url), ({ role, value }) => {
+    const masked = this.#secrets.rewrite(requestOf(url), ({ role, value }) => {
       if (role !== 'credential') return fingerprint(value);
       // An output has the account in its placeholder already.
       return /^REDACTED(-\d{1,8})?$/.test(value) ? value : placeholder(account);
@@ -134,12 +135,12 @@ export class UrlSet {
 
   #request(url: URL): string {
     const blank = ({ role, value }: Suspect) => (role === 'lookup' ? fingerprint(value) : placeholder(1));
-    return digest(this.#secrets.rewrite(withoutFragment(url), blank));
+    return digest(this.#secrets.rewrite(requestOf(url), blank));
   }
 }
 
 function asSent(url: URL, label: Label, credentials: readonly HeaderSecret[] = []): string {
-  return digest([withoutFragment(url), textOf(label), ...credentials.map(({ value }) => value)].join('\n'));
+  return digest([requestOf(url), textOf(label), ...credentials.map(({ value }) => value)].join('\n'));
 }
 
 function textOf({ id, request }: Label): string {
@@ -155,8 +156,8 @@ function addNew(set: Set<string>, item: string): boolean {
 }
 
 /** A fragment is never sent, so only that of a scrolled page makes another request. */
-function withoutFragment({ href }: URL): string {
-  return isScrolled(href) ? href : href.replace(/#.*/, '');
+function requestOf({ href }: URL): string {
+  return isScrolled(href) ? href : withoutFragment(href);
 }
 
 function digest(text: string): string {

@@ -83,7 +83,7 @@ function unwrap(line: string): { text: string; quoted: boolean } {
   if (inner !== undefined) return { text: trim(inner), quoted: true };
   const bare = trim(padded);
   const at = bare.search(/(^|\s)#/);
-  // `?q=issue #12` is more likely a search than a comment.
+  // `?q=color #fff` is more likely a search than a comment.
   const comment = at === 0 || (at > 0 && !/\?\S+ #\S/.test(bare.slice(0, at + 3)));
   return { text: comment ? trim(bare.slice(0, at)) : bare, quoted: false };
 }

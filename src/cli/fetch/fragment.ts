@@ -1,0 +1,4 @@
+/** Works on the text, so the rest of the URL keeps its spelling. */
+export function withoutFragment(url: string): string {
+  return url.replace(/#.*/, '');
+}
