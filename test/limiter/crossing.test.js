@@ -206,6 +206,16 @@ describe('a long queue whose scopes take turns at being full', () => {
     }
   });
 
+  test('sends none of its last calls that setLimits has made too large', async () => {
+    const { clock, api, calls } = await queued(1200, (i) => (i >= 1194 ? { cost: 1001 } : {}));
+    await api.setLimits(['4 concurrent', '1000/s']);
+    await clock.advance('40s');
+    expect(calls.slice(1194).map(({ error }) => error?.message)).toEqual(
+      repeated([expect.stringContaining('can never fit'), 6]),
+    );
+    expect(calls.filter((call) => 'value' in call)).toHaveLength(1194);
+  });
+
   test('lets its last calls abort, time out and be closed', async () => {
     const controller = new AbortController();
     const { signal } = controller;

@@ -210,4 +210,13 @@ describe('changing limits', () => {
     await clock.advance(0);
     expect(call.error.message).toMatch(/cost of 6 requests can never fit the limit "5\/min"/);
   });
+
+  test('a cost that no longer fits is refused although it waited to be admitted among many keys', async () => {
+    const { clock, limiter, watch } = manualWorld();
+    const api = limiter({ limits: '10/s', perKey: '10/s' });
+    const calls = Array.from({ length: 300 }, (_, i) => watch(api.run(() => {}, { key: `${i}`, cost: 6 })));
+    api.setLimits('5/s');
+    await clock.advance('1min');
+    expect(calls.filter(({ error }) => /can never fit/.test(error?.message))).toHaveLength(300);
+  });
 });

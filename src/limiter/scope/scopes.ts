@@ -1,6 +1,6 @@
 import type { Limit } from '../../core/limits.js';
 import type { StoreSource } from '../../stores/open.js';
-import type { Call } from '../call.js';
+import { type Call, neverFits } from '../call.js';
 import { closedError, refusedAfter } from '../errors.js';
 import { declareLimits, type Settings } from '../options.js';
 import { type Context, createContext } from './context.js';
@@ -23,6 +23,7 @@ export class Scopes {
   /** The one that it left at `setLimits`, where calls of its own may still be in flight. */
   #former: Membership | undefined;
   #closed = false;
+  #hasNewLimits = false;
 
   constructor(settings: Settings, source: StoreSource) {
     this.context = createContext(settings, source.store);
@@ -66,10 +67,12 @@ export class Scopes {
     return this.#membership.open(spec);
   }
 
-  /** Throws if the call was aborted, or the limiter closed. */
+  /** Throws if the call was aborted, the limiter closed, or `setLimits` made it too large while it was in no queue. */
   check(call?: Call): void {
     if (call?.signal?.aborted) throw call.signal.reason;
     if (this.#closed) throw closedError(this.context.settings.name);
+    const tooLarge = call && this.#hasNewLimits && neverFits(call, this.context.settings.limits);
+    if (tooLarge) throw tooLarge;
   }
 
   /** Rejects each waiting call of this limiter for which `errorFor` gives an error. */
@@ -83,6 +86,7 @@ export class Scopes {
     if (this.#membership.limiters > 1) this.#moveOut();
     withdrawMembership(this.#membership);
     declareLimits(this.context.settings, limits);
+    this.#hasNewLimits = true;
     this.#membership.setLimits(limits);
   }
 
