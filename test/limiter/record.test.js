@@ -382,6 +382,47 @@ describe('a store that cannot be reached', () => {
     expect(first).not.toHaveProperty('error');
     expect(first.atMs).toBe(22_000);
   });
+
+  describe('a store that needs three turns of the event loop', () => {
+    function askIt() {
+      const { clock, store, limiter, watch, sleep } = distantWorld();
+      store.beforeReply = () => sleep(10).then(() => sleep(10));
+      const api = limiter({ limits: '5/s' });
+      return { clock, store, api, watch, outcome: watch(api.run(() => 'sent', { maxWait: 0 })) };
+    }
+
+    test.each([[[13_000, 500]], [[2000, 300]], [[740, 480]]])(
+      'is not taken for dead after stalls of %j ms',
+      async (stallsMs) => {
+        const { clock, outcome } = askIt();
+        await clock.advance(1);
+        for (const stallMs of stallsMs) {
+          clock.stall(stallMs);
+          await clock.advance(0);
+        }
+        await clock.advance('1s');
+        expect(outcome.value).toBe('sent');
+      },
+    );
+
+    test('nor by code that uses the limiter for seconds without yielding', async () => {
+      const { clock, api, watch, outcome } = askIt();
+      await clock.advance(1);
+      for (; clock.now() < 2000; clock.stall(20)) watch(api.resume());
+      await clock.advance('1s');
+      expect(outcome.value).toBe('sent');
+    });
+
+    test.each([
+      ['silent', { tripMs: 60_000 }, 200, 2500],
+      ['down', { down: true }, 2000, 14_000],
+    ])('is still given up when it is %s, and the stalls never end', async (_, fault, stallMs, byMs) => {
+      const { clock, store, outcome } = askIt();
+      Object.assign(store, fault);
+      for (; clock.now() < byMs; clock.stall(stallMs)) await clock.advance(0);
+      expect(outcome.error?.name).toBe('StoreUnavailable');
+    });
+  });
 });
 
 describe('leases', () => {

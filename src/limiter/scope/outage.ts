@@ -12,6 +12,10 @@ import type { Session } from './session.js';
 import type { WaitQueue } from './wait-queue.js';
 
 const RETRY_MS = 250;
+/** A scan that is later than this shows that the event loop was blocked. */
+const LATE_MS = 50;
+/** A reply may then be waiting for us, and an update may need several, so the store gets some more turns of the loop. */
+const GRACE = { scans: 4, gapMs: 50 };
 
 /** The time since a scope asked the store and got no answer. Usually it ends within a round trip. */
 export class Outage {
@@ -23,8 +27,11 @@ export class Outage {
   readonly #isQueued: boolean;
   /** When to look next for calls that have waited enough. */
   #scanAtMs: number;
-  /** A scan is put off only once for a store that is seen to fail again afterwards. */
-  #putOff: 'no' | 'yes' | 'in vain' = 'no';
+  /** How many more scans must pass before one rejects anybody, unless the store fails again. */
+  #graceScans = 0;
+  /** Since the last scan: the event loop has turned, and the store has failed. */
+  #hasTurned = false;
+  #hasFailed = false;
 
   constructor(context: Context, isQueued = false) {
     this.#context = context;
@@ -36,21 +43,19 @@ export class Outage {
 
   onFailure(error: unknown): void {
     this.error = error;
-    if (this.#putOff === 'yes') this.#putOff = 'in vain';
+    this.#hasFailed = true;
+  }
+
+  /** Only a timer shows that the event loop turns. Code that never yields can ask for syncs, but reads no reply. */
+  onTimer(): void {
+    this.#hasTurned = true;
   }
 
   /** Rejects those who have waited long enough. Returns when to try again, or `Infinity` to stop trying. */
   endure(queue: WaitQueue, session: Session): number {
     const { outbox, holding, address } = session;
     const nowMs = this.#context.clock.now();
-    // A scan that comes this late means that we were blocked ourselves, and the reply may be waiting for us.
-    if (this.#putOff !== 'in vain' && nowMs > this.#scanAtMs + RETRY_MS) {
-      this.#putOff = 'yes';
-      this.#scanAtMs = nowMs + RETRY_MS;
-    }
-    if (nowMs >= this.#scanAtMs) {
-      this.#putOff = 'no';
-      this.#scanAtMs = nowMs + RETRY_MS;
+    if (this.#takeScan(nowMs)) {
       const errorFor = (sinceMs: number, deadlineMs = Infinity): StoreUnavailable | false =>
         nowMs >= storeDeadlineMs(Math.max(this.#sinceMs, sinceMs), deadlineMs) && this.#rejection();
       queue.rejectEach(({ sinceMs, deadlineMs }) => errorFor(sinceMs, deadlineMs));
@@ -63,6 +68,21 @@ export class Outage {
     }
     if (this.error !== undefined) return Math.min(this.#scanAtMs, nowMs + RETRY_MS);
     return Math.min(this.#scanAtMs, this.#isQueued ? this.#shed(queue, session, nowMs) : Infinity);
+  }
+
+  /** Whether it is time for a scan that may reject calls. If any scan is due, this sets the time of the next. */
+  #takeScan(nowMs: number): boolean {
+    const lateMs = nowMs - this.#scanAtMs;
+    const startsGrace = this.#graceScans === 0 && lateMs > LATE_MS;
+    if (!startsGrace && (lateMs < 0 || !(this.#hasTurned || this.#hasFailed))) return false;
+    if (startsGrace) this.#graceScans = GRACE.scans;
+    else if (this.#hasFailed) this.#graceScans = 0;
+    // Only a long stall does not count, or a loop that is always busy would make the grace endless.
+    else if (this.#graceScans > 0 && lateMs <= RETRY_MS) this.#graceScans--;
+    this.#hasTurned = this.#hasFailed = false;
+    // The reply nearly always comes within the usual gap, so only those after it are short.
+    this.#scanAtMs = nowMs + (startsGrace || this.#graceScans === 0 ? RETRY_MS : GRACE.gapMs);
+    return this.#graceScans === 0;
   }
 
   /** Rejects those whose `maxWait` has ended behind other writers. Returns when the next one's ends. */

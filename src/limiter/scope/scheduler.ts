@@ -40,10 +40,10 @@ export class SyncScheduler {
   #deferredUntilMs = Infinity;
   #hints: { stop(): void; cameDuringSync: boolean } | undefined;
 
-  constructor(context: Context, sync: () => void) {
+  constructor(context: Context, sync: (isByTimer?: boolean) => void) {
     this.#context = context;
     this.#sync = sync;
-    this.#timer = newTimer(sync);
+    this.#timer = newTimer(() => sync(true));
   }
 
   get owesSync(): boolean {

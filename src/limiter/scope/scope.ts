@@ -61,7 +61,7 @@ export class Scope {
     this.#pollMs = context.store.inMemory ? Infinity : spec.pollMs;
     this.session = new Session(context, spec);
     this.queue = new WaitQueue(context, () => this.requestSync('prompt'));
-    this.#scheduler = new SyncScheduler(context, () => this.#sync());
+    this.#scheduler = new SyncScheduler(context, (isByTimer) => this.#sync(isByTimer));
   }
 
   get countsSlots(): boolean {
@@ -180,7 +180,8 @@ export class Scope {
     return this.#state.is === 'idle' ? undefined : this.#state.outage;
   }
 
-  #sync(): void {
+  #sync(isByTimer = false): void {
+    if (isByTimer) this.#outage?.onTimer();
     this.#scheduler.onServed();
     if (this.#state.is === 'syncing') {
       this.#state.again = true;
