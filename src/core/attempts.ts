@@ -6,6 +6,8 @@ import { MAX_SERVER_WAIT_MS, pausesAll, statedWaitMs } from './pause.js';
 const MAX_ATTEMPTS = 10;
 /** For faults other than refusals, outside a batch. */
 const FAULT_RETRIES = 3;
+/** A call that keeps being refused alone lets one in so many of its turns pass. */
+const SKIP_EVERY = 3;
 
 /** What a scope had heard when a call was granted. */
 export interface Tally {
@@ -36,11 +38,14 @@ export class Attempts {
   #faults = 0;
   #tally: Tally | undefined;
   #sentAtMs = 0;
+  /** The times between its last three attempts. */
+  #gapsMs: [number, number] = [0, 0];
   /** Since its last attempt: any call has succeeded, and at least as many as were refused. */
   #hasProgress = false;
   #othersGetThrough = false;
   /** How often in a row it has been told to wait although most others got through in between. */
   #passedOver = 0;
+  #isAlone = false;
   /** When it was first refused since its scope last had a success. */
   #stalledSinceMs: number | undefined;
   #longWaitEndMs: number | undefined;
@@ -55,17 +60,30 @@ export class Attempts {
    */
   begin(tally: Tally, nowMs: number): boolean {
     const last = this.#tally ?? tally;
+    const wasRefused = this.#stalledSinceMs !== undefined;
     const successes = tally.successes - last.successes;
-    const refusals = tally.refusals - last.refusals;
+    // The record does not count a refusal for this call alone.
+    const refusals = tally.refusals - last.refusals + (this.#isAlone && wasRefused ? 1 : 0);
     this.#tally = tally;
+    this.#gapsMs = [this.#gapsMs[1], nowMs - this.#sentAtMs];
     this.#sentAtMs = nowMs;
     this.#hasProgress = successes !== 0;
     this.#othersGetThrough = this.#hasProgress && successes >= refusals;
+    this.#isAlone = false;
     if (!this.#hasProgress) return false;
-    const isPassedOver = this.#stalledSinceMs !== undefined && this.#othersGetThrough;
+    const isPassedOver = wasRefused && this.#othersGetThrough;
     this.#stalledSinceMs = undefined;
     this.#passedOver = isPassedOver ? this.#passedOver + 1 : 0;
-    return this.#passedOver > 1 || (isPassedOver && refusals === 1);
+    this.#isAlone = this.#passedOver > 1 || (isPassedOver && refusals === 1);
+    return this.#isAlone;
+  }
+
+  /**
+   * The least sleep after a refusal for this call alone. A pace that is a little too quick has every nth call refused,
+   * and a retry can fall on that turn each time. If it lets one pass, another call is refused, which corrects the pace.
+   */
+  get skipMs(): number {
+    return this.#isAlone && this.#passedOver % SKIP_EVERY === 0 ? Math.min(...this.#gapsMs) : 0;
   }
 
   /** The attempt has failed, and could be made again. Returns whether it may. */

@@ -21,13 +21,15 @@ export interface Trail {
   /** The numbers of its first and latest attempts, among all of the batch's. */
   first: number | undefined;
   latest: number;
+  /** How many attempts the batch had sent when this call first met a fault. */
+  sentAtFault?: number;
 }
 
-/** An attempt that did not succeed. `first` is the number of its call's first attempt. */
+/** An attempt that did not succeed. */
 interface Setback {
   /** Absent if it was never judged, as a redirect may not be. */
   answer?: Answer;
-  first: number;
+  trail: Trail;
 }
 
 interface Outage {
@@ -79,7 +81,7 @@ export class Health {
   /** Attempts are numbered as they leave. A retry may wait long for its permit, and would break up a run of failures. */
   onSend(trail: Trail): void {
     if (trail.latest > this.#lastGood && !this.#setbacks.has(trail.latest))
-      this.#setbacks.set(trail.latest, { first: trail.first as number });
+      this.#setbacks.set(trail.latest, { trail });
     trail.latest = ++this.#turns;
     trail.first ??= trail.latest;
   }
@@ -96,8 +98,9 @@ export class Health {
 
   onAnswer(answer: Answer, trail: Trail, nowMs: number): void {
     const turn = trail.latest;
+    if (answer.kind === 'failed') trail.sentAtFault ??= this.#turns;
     if (answer.kind === 'failed' || answer.kind === 'throttled' || answer.isFatal) {
-      if (turn > this.#lastGood) this.#setbacks.set(turn, { answer, first: trail.first as number });
+      if (turn > this.#lastGood) this.#setbacks.set(turn, { answer, trail });
     } else this.#onSuccess(turn);
 
     if (answer.isFatal) this.#onFatal(turn);
@@ -140,10 +143,12 @@ export class Health {
   #showsOutage(turn: number): boolean {
     if (!this.isWaitedFor) return false;
     const faults = this.#runAround(turn).filter(({ answer }) => answer?.kind === 'failed');
-    const calls = [...new Set(faults.map(({ first }) => first))];
-    const newCalls = calls.filter((first) => first > this.#lastGood);
+    const calls = [...new Set(faults.map(({ trail }) => trail))];
     const least = FAILING_CALLS + this.#doubt;
-    return newCalls.length >= least || calls.length >= least + BAD_ITEM_SHARE * this.successes;
+    if (calls.length >= least + BAD_ITEM_SHARE * this.successes) return true;
+    // An outage also ends the slow calls that good ones have overtaken. Alone, those may be bad items that fail slowly.
+    const hasNewCall = calls.some(({ first = 0 }) => first > this.#lastGood);
+    return hasNewCall && calls.filter(({ sentAtFault = 0 }) => sentAtFault >= this.#lastGood).length >= least;
   }
 
   /**

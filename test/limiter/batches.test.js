@@ -214,6 +214,20 @@ test('an item is not failed for refusals that most calls meet', async () => {
   expect((await runMap(server, 30)).done).toBe(30);
 });
 
+test.each([[2000], [5000]])(
+  'nor because its retries fall on the turns that are refused, at one call in %i ms',
+  async (windowMs) => {
+    let freeAtMs = 0;
+    function answer({ nowMs }) {
+      if (nowMs < freeAtMs) return [429, { 'retry-after': String(Math.ceil((freeAtMs - nowMs) / 1000)) }];
+      freeAtMs = nowMs + windowMs;
+      return [200];
+    }
+    const server = modelApi(answer, { limits: '20/s', random: () => 0.1 });
+    expect((await runMap(server, 40, { concurrency: 2 })).done).toBe(40);
+  },
+);
+
 test('in a crawl, a host that refuses every call from the start is not waited for', async () => {
   const server = modelApi(({ host }) => [host === 'shut.test' ? 429 : 200], { perKey: '5/s' });
   const work = (item) => server.get(`https://${item < 2 ? 'shut' : 'live'}.test/${item}`);
@@ -296,4 +310,22 @@ test('an outage is seen although its retries wait behind other items', async () 
   const server = modelApi(slowly, { limits: '4/500ms' }, { world: remoteWorld() });
   expect((await runMap(server, 60)).done).toBe(60);
   expect(server.log.filter(({ nowMs }) => nowMs > 2500 && nowMs < 6000).length).toBeLessThan(15);
+});
+
+describe('slow calls that good ones have overtaken', () => {
+  const isSlow = (path) => Number(path.slice(4)) < 3;
+
+  test('count towards an outage that they end in', async () => {
+    const server = modelApi(({ path, nowMs }) => {
+      const tookMs = nowMs === 0 && isSlow(path) ? 1500 : 20;
+      return [nowMs + tookMs >= 1000 && nowMs < 300_000 ? 503 : 200, {}, tookMs];
+    });
+    expect((await runMap(server, 200, { concurrency: 5 })).done).toBe(200);
+  });
+
+  test('are no outage when they are all that is left', async () => {
+    const server = modelApi(({ path }) => (isSlow(path) ? [504, {}, 5000] : [200, {}, 20]));
+    const { done, error } = await runMap(server, 100, { concurrency: 5 });
+    expect([done, error]).toEqual([97, undefined]);
+  });
 });

@@ -43,7 +43,8 @@ export async function execute<T>(router: Router, job: Job<T>, asked: Call): Prom
       let attempt: { outcome: Promise<Outcome<T>>; permit: CallPermit };
       try {
         if (last && previous?.next === 'retry') {
-          const plan = planRetry(previous.answer, last.permit.isAlone, baseMs, () => backoff.nextDelay());
+          const nextBackoffMs = (): number => Math.max(backoff.nextDelay(), attempts.skipMs);
+          const plan = planRetry(previous.answer, last.permit.isAlone, baseMs, nextBackoffMs);
           await waitToRetry(scopes, call, deadlineMs, previous, plan, failures);
         }
         const isRetry = call.isRetry || failures > 0;
