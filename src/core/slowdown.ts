@@ -17,6 +17,8 @@ export interface Overrun {
   untilMs: number;
   spareMs: number;
   windowMs: number;
+  /** The server states this same wait at any pace, so it says nothing of its rate. */
+  hasFlatWait: boolean;
   /** The rate and the ramp of the pace that it ran under. */
   rate?: number | undefined;
   rampMs?: number | undefined;
@@ -66,8 +68,8 @@ export function slowDown(record: QuotaRecord, refusal: Refusal, nowMs: number): 
   // A slow refusal may come when calls are going again.
   if (isNew || refusal.isNews || nowMs < overrun.untilMs) overrun.sent = sent;
   if (refusal.pauseMs > 0) {
-    const isFlat = last !== undefined && repeatsWait(last, refusal, isNew && pace !== undefined);
-    Object.assign(overrun, pauseOf(refusal, isFlat), { untilMs: record.throttle?.untilMs ?? nowMs });
+    const isRepeated = last !== undefined && repeatsWait(last, refusal, isNew && pace !== undefined);
+    Object.assign(overrun, pauseOf(refusal, isRepeated), { untilMs: record.throttle?.untilMs ?? nowMs });
   }
   if (isFlood(overrun) && overrun.strikes >= MAX_STRIKES)
     Object.assign(overrun, { strikes: 0, rate: undefined });
@@ -94,6 +96,7 @@ function nextOverrun(last: Overrun | undefined, pace: Pace | undefined, nowMs: n
     untilMs: Math.floor(nowMs),
     spareMs: 0,
     windowMs: SECOND,
+    hasFlatWait: false,
     rate: pace && rateAt(pace, nowMs),
     // A refusal in the climb confirms the limit, so the next ramp stays under it for longer.
     rampMs: pace && Math.min(pace.rampMs * (isEarly ? 1 : 2), RAMP_MS.most),
@@ -106,17 +109,17 @@ function nextOverrun(last: Overrun | undefined, pace: Pace | undefined, nowMs: n
  * to any refusal, which says nothing of its rate. Within one overrun, what was found at its start stands.
  */
 function repeatsWait(last: Overrun, { pauseMs }: Refusal, isNewPace: boolean): boolean {
-  return pauseMs === last.windowMs && (isNewPace || hasFlatWait(last));
+  return pauseMs === last.windowMs && (isNewPace || last.hasFlatWait);
 }
 
-/** Any wait of a second may be all rounding, so it shows nothing. */
-function hasFlatWait({ spareMs, windowMs }: Overrun): boolean {
-  return spareMs === windowMs && windowMs > SECOND;
-}
-
-function pauseOf({ pauseMs, isStated }: Refusal, isFlat: boolean): Pick<Overrun, 'spareMs' | 'windowMs'> {
-  if (!isStated) return { spareMs: Math.min(pauseMs, OWN_PAUSE_MS), windowMs: SECOND };
-  return { spareMs: isFlat ? pauseMs : roundingOf(pauseMs), windowMs: pauseMs };
+function pauseOf(
+  { pauseMs, isStated }: Refusal,
+  isRepeated: boolean,
+): Pick<Overrun, 'spareMs' | 'windowMs' | 'hasFlatWait'> {
+  if (!isStated) return { spareMs: Math.min(pauseMs, OWN_PAUSE_MS), windowMs: SECOND, hasFlatWait: false };
+  // Any wait of a second may be all rounding, so it shows nothing.
+  const hasFlatWait = isRepeated && pauseMs > SECOND;
+  return { spareMs: isRepeated ? pauseMs : roundingOf(pauseMs), windowMs: pauseMs, hasFlatWait };
 }
 
 function isFlood({ refused, sent, sentBefore, rate }: Overrun): boolean {
@@ -128,7 +131,7 @@ function paceAfter(record: QuotaRecord, overrun: Overrun): Pace | undefined {
   // A refusal just after the first pause may only show that the server's window had not quite passed.
   const isTooShort = strikes === 1 && overrun.sent - (record.marks?.[0]?.sent ?? 0) - refused <= FEW;
   // A lone refusal with a flat wait may be chance, and then the length of the run before it is too.
-  const isInDoubt = isTooShort || (strikes > 0 && refused < FEW && hasFlatWait(overrun));
+  const isInDoubt = isTooShort || (strikes > 0 && refused < FEW && overrun.hasFlatWait);
   let accepted = Math.max(acceptedRate(record, overrun), isInDoubt ? BLIND_CUT * rate : 0);
   // The last cut before the pace is given up must be deep enough, so it takes the whole pause as needed.
   if (strikes === MAX_STRIKES - 1)
