@@ -14,6 +14,24 @@ const withAnswers = (change) =>
     };
   });
 
+/** If a call of the first burst is accepted only after the pause, a refusal that comes right after it states 30 s. */
+const withLongPauseAfterStraggler = (library) => {
+  let phase = 'burst';
+  let lastWasStraggler = false;
+  return withJobs((job) => ({
+    async attempt(permit) {
+      if (phase === 'pause') phase = 'paced';
+      const isOfBurst = phase === 'burst';
+      const outcome = await job.attempt(permit);
+      const { kind } = outcome.answer;
+      if (kind === 'throttled' && lastWasStraggler) outcome.answer = { kind, waitMs: 30_000 };
+      if (kind === 'throttled' && phase === 'burst') phase = 'pause';
+      lastWasStraggler = kind === 'ok' && isOfBurst && phase === 'paced';
+      return outcome;
+    },
+  }))(library);
+};
+
 const is =
   (wanted) =>
   ({ ordeal }) =>
@@ -33,6 +51,12 @@ export const ORDEAL_CANARIES = [
     withAnswers((answer) => ({ ...answer, waitMs: answer.waitMs && 5 * answer.waitMs })),
     (scenario) =>
       overloadsCalls(scenario) && scenario.calls[0]?.style === 'job' && scenario.server.real.statesWait,
+  ],
+  [
+    'a call that was slow to connect leads to a long pause',
+    'slow',
+    withLongPauseAfterStraggler,
+    (scenario) => overloadsCalls(scenario) && scenario.calls[0].style === 'job',
   ],
   [
     'a batch is not held in an outage',
