@@ -76,6 +76,8 @@ export interface Outer {
   /** Gives back its slot in `scope`, and its charge if a request replaces it. Returns whether the inner call takes over its turn there. */
   vacate(scope: { key: string | undefined }): boolean;
   onInnerWait(isOneOfMany: boolean): void;
+  /** An inner call is held by its batch, before it has started. */
+  onInnerHold(isRequest: boolean): void;
   /** An inner call has stopped waiting. A request that was granted gives its `permit`. */
   onInnerEnd(permit: { settleEstimate(usage: Readonly<Amounts>): void } | undefined): void;
   /** An inner call is done with its slot in `scope`. Returns whether the outer call has taken it back. */

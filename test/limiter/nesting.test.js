@@ -89,6 +89,14 @@ test('runs inside runs under a concurrent limit need no wrapFetch, and may be on
   expect((await api.status()).limits[0].used).toBe(0);
 });
 
+test('an item whose request its batch holds back is not charged meanwhile', async () => {
+  const answer = () => new Response(null, { status: 500 });
+  const { api, get, clock, server, collect, sleep } = setUp({ limits: '99/h' }, { answer });
+  collect(api.map(range(9), (i) => sleep(i < 3 ? 0 : 200).then(() => get())));
+  await clock.advance(300);
+  expect([server.times.length, (await api.status()).limits[0].used]).toEqual([3, 3]);
+});
+
 test('a call of another quota is no inner call', async () => {
   const { api, limiter } = setUp({ limits: '9/min' });
   const other = limiter({ name: 'other', limits: '9/min' });

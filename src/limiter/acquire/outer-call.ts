@@ -54,6 +54,11 @@ export class OuterCall implements Outer {
     this.#call?.watcher?.onInnerWait(!isOneOfMany);
   }
 
+  onInnerHold(isRequest: boolean): void {
+    this.isReplaced ||= isRequest;
+    this.onInnerWait(true);
+  }
+
   onInnerEnd(successor: Parameters<Outer['onInnerEnd']>[0]): void {
     this.#addClaimants(-1);
     this.#vacateAll();

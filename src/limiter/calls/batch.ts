@@ -119,7 +119,7 @@ export class Batch implements BatchTurns {
     const { timers, clock, settings } = context;
     const holdsBatch = failures === 0 && !server.isOneOfMany ? 1 : 0;
     this.#heldFirstAttempts += holdsBatch;
-    nesting?.outer?.onInnerWait(true);
+    nesting?.outer?.onInnerHold(nesting.isRequest);
     return new Promise((resolve, reject) => {
       const end = (error?: unknown): void => {
         server.held.remove(node);
