@@ -1,16 +1,18 @@
 // Rules cross, so a call that has to wait in one scope gives back what it took from the others.
+import type { CallSpec } from './grant.js';
 
 /** How long a call may keep its narrow scopes while it waits for the shared one, which their other calls need too. */
 const SHARED_KEEP_MS = 1000;
 const FIRST_KEEP_MS = 25;
 const GROWTH = 4;
+const OVERDUE_SETBACKS = 2;
 
 export interface Crossing {
   /** The scope that blocks the call is the shared one. */
   atShared: boolean;
   /** The least time for which the first call there must wait. */
   waitMs: number;
-  /** How often the call has given its reservations back although it might have kept them. */
+  /** How often the call has given its reservations back although it might have kept them, or while overdue. */
   setbacks: number;
 }
 
@@ -24,4 +26,17 @@ export function keepMs({ atShared, waitMs, setbacks }: Crossing): number {
   const earnedMs = setbacks > 0 ? FIRST_KEEP_MS * GROWTH ** (setbacks - 1) : 0;
   const allowedMs = Math.max(earnedMs, atShared ? SHARED_KEEP_MS : 0);
   return waitMs <= allowedMs ? allowedMs : 0;
+}
+
+/**
+ * Each try costs a call up to two turns in each of two scopes. So one that is overdue goes first among its process's
+ * calls in the scopes that it asks, and is set back whenever it has to give a reservation back.
+ */
+export function isOverdue(setbacks: number): boolean {
+  return setbacks >= OVERDUE_SETBACKS;
+}
+
+/** Whether a blocked call must leave a scope to `other`, which may use the headroom and so need not be blocked too. */
+export function mustYield(keeper: CallSpec, other: CallSpec): boolean {
+  return other.headroom < keeper.headroom;
 }

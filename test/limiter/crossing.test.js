@@ -103,6 +103,21 @@ describe.each(WORLDS)('%s', (_, newWorld, slackMs) => {
     });
   });
 
+  test.each([
+    ['waits', {}],
+    ['will not wait long', { maxWait: 500 }],
+  ])('a call that %s, and may use the headroom, gets a key that a blocked call keeps', async (_, more) => {
+    const { clock, limiter, submit } = newWorld();
+    const api = limiter({ limits: '2/s', perKey: '1/s', headroom: '50%' });
+    submit(api, 1, { key: 'a' });
+    await clock.advance(200);
+    const blocked = submit(api, 1, { key: 'b' });
+    await clock.advance(200);
+    const urgent = submit(api, 1, { key: 'b', priority: 1, ...more });
+    await clock.advance('3s');
+    expectTimes([...urgent, ...blocked], [400, 1400]);
+  });
+
   test('processes that list concurrent rules in different orders never deadlock', async () => {
     const { clock, limiter, sleep } = newWorld();
     const rules = [...'abc'].map((name) => ({ when: { [name]: 1 }, limits: '1 concurrent' }));
@@ -140,6 +155,27 @@ describe.each(WORLDS)('%s', (_, newWorld, slackMs) => {
     expect(events.map(({ type }) => type)).toEqual(['wait', 'done', 'grant', 'done']);
     expectTimes([events[2].waitedMs, events[3].waitedMs], [3000, 3000]);
   });
+});
+
+test.each([
+  ['its own process', 1],
+  ['another process', 2],
+])('a call that keeps being set back by the streams of %s soon goes', async (_, processes) => {
+  const { clock, limiter, submit } = manualWorld();
+  const rules = [
+    { per: 'tenant', limits: '1/300ms' },
+    { per: 'model', limits: '1/300ms' },
+  ];
+  const apis = Array.from({ length: processes }, () => limiter({ rules, fairBy: 'flow' }));
+  const stream = (tenant, model) => submit(apis.at(-1), 30, { tags: { tenant, model, flow: model } });
+  const rivals = stream('a', 'y');
+  await clock.advance(1);
+  stream('b', 'x');
+  await clock.advance(1);
+  const both = submit(apis[0], 1, of('a', 'x'));
+  await clock.advance('9s');
+  expect(both).toHaveLength(1);
+  expect(rivals.filter((atMs) => atMs < both[0]).length).toBeLessThan(8);
 });
 
 test('the writes for a call do not grow with the queue when its scopes take turns at being full', async () => {

@@ -118,6 +118,7 @@ class Acquisition<T> implements BlockedCall {
     }
     // They do not age meanwhile, so calls cannot bunch up behind this scope.
     for (const reservation of this.reservations) reservation.park();
+    if (this.#crossing?.isOverdue) this.hasTurn = true;
     return new Promise<Lease>((resolve, reject) => {
       this.onGrant = resolve;
       this.onRefusal = reject;
@@ -229,8 +230,12 @@ class Acquisition<T> implements BlockedCall {
     );
   }
 
-  /** A pool's refusal stands only if the call's home still names that pool. */
+  /** A refusal stands only if no keeper has to make way, and a pool's only if the call's home still names that pool. */
   #refuse(error: unknown): Promise<T> {
+    if (isTooLong(error) && this.#claimScope()) {
+      this.#crossing?.stop();
+      return this.#ask(this.scope.spec);
+    }
     const { pool } = this.scope.spec;
     const { destination } = this.call;
     if (pool === undefined || !destination?.route || !isTooLong(error)) return this.#fail(error);
@@ -276,6 +281,7 @@ class Acquisition<T> implements BlockedCall {
     call.nesting?.outer?.onInnerWait(
       per.some((name) => call.tags.get(name)?.value !== call.tags.get(MODEL)?.value),
     );
+    this.#claimScope();
     if (this.#path.specs.length + this.#learned.length === 1) return;
     this.#crossing ??= new CrossingWait(this.#router, this);
     this.#crossing.start(waitMs);
@@ -307,6 +313,11 @@ class Acquisition<T> implements BlockedCall {
 
   get #isRepriceable(): boolean {
     return this.#newCost !== undefined && !this.isHolding && !sameAmounts(this.#newCost, this.call.cost);
+  }
+
+  /** Returns whether a call that is blocked elsewhere has given back what it kept of the scope that this one is asking. */
+  #claimScope(): boolean {
+    return this.#router.crossings.kept.get(this.scope)?.yieldTo(this.call) ?? false;
   }
 
   #followRoute(): void {

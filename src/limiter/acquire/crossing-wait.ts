@@ -1,11 +1,12 @@
 // What a call that needs several scopes does while one of them blocks it.
-import { keepMs } from '../../core/crossing.js';
+import { isOverdue, keepMs, mustYield } from '../../core/crossing.js';
+import type { Call } from '../call.js';
 import type { Scope } from '../scope/scope.js';
 import type { ScopeSpec } from '../scope/specs.js';
 import type { Request } from '../scope/wait-queue.js';
 import { newTimer } from '../support/timers.js';
 import type { Cohort } from './cohort.js';
-import { type Crosser, cohortOf, groupOf } from './crossings.js';
+import { type Crosser, cohortOf, groupOf, type Keeper } from './crossings.js';
 import type { Reservation } from './reservation.js';
 import type { Router } from './router.js';
 
@@ -26,7 +27,7 @@ export interface BlockedCall extends Request, Crosser {
 }
 
 /** Keeps a blocked call's reservations for a bounded time, and then lets it wait with the calls that need the same. */
-export class CrossingWait {
+export class CrossingWait implements Keeper {
   readonly #router: Router;
   readonly #blocked: BlockedCall;
   #setbacks = 0;
@@ -40,11 +41,15 @@ export class CrossingWait {
     this.#blocked = blocked;
   }
 
+  get isOverdue(): boolean {
+    return isOverdue(this.#setbacks);
+  }
+
   /** The call has been told to wait, and the first call in its scope must do so for `waitMs` at least. */
   start(waitMs: number): void {
     const { isHolding, scope } = this.#blocked;
     if (!isHolding) this.#joinGroup();
-    else if (!this.#mayKeep) this.#stepBack(0);
+    else if (!this.#mayKeep) this.#stepBack(this.isOverdue ? 1 : 0);
     else this.#keepFor(keepMs({ atShared: scope.key === undefined, waitMs, setbacks: this.#setbacks }));
   }
 
@@ -52,6 +57,12 @@ export class CrossingWait {
   stop(): void {
     this.#undo?.();
     this.#undo = undefined;
+  }
+
+  yieldTo(call: Call): boolean {
+    if (!this.#blocked.isQueued || !mustYield(this.#blocked.call, call)) return false;
+    this.#stepBack(0);
+    return true;
   }
 
   onMove(spec: ScopeSpec): void {
@@ -69,14 +80,16 @@ export class CrossingWait {
     this.#cohort = undefined;
   }
 
-  /** Whether it took its scopes in their fixed order, and no other blocked call keeps one of them. */
+  /** Whether it took its scopes in their fixed order, and no other call keeps one of them or has a better claim. */
   get #mayKeep(): boolean {
-    const { specs, reservations, scope: asked } = this.#blocked;
+    const { call, specs, reservations, scope: asked } = this.#blocked;
     const keys = specs.map(({ key }) => key);
     const { kept } = this.#router.crossings;
-    return reservations.every(
-      ({ scope }) => !kept.has(scope) && keys.indexOf(scope.key) < keys.indexOf(asked.key),
-    );
+    return reservations.every(({ scope }) => {
+      const rival = scope.queue.first;
+      const isClaimed = kept.has(scope) || (rival && mustYield(call, rival.call));
+      return !isClaimed && keys.indexOf(scope.key) < keys.indexOf(asked.key);
+    });
   }
 
   get #askedSpec(): ScopeSpec {
@@ -93,7 +106,7 @@ export class CrossingWait {
     const scopes = this.#blocked.reservations.map(({ scope }) => scope);
     const timer = newTimer(() => this.#blocked.isQueued && this.#stepBack(1));
     context.timers.set(timer, context.clock.now() + ms);
-    for (const scope of scopes) crossings.kept.add(scope);
+    for (const scope of scopes) crossings.kept.set(scope, this);
     this.#undo = () => {
       context.timers.set(timer, Infinity);
       for (const scope of scopes) crossings.kept.delete(scope);

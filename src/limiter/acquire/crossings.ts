@@ -10,6 +10,12 @@ export interface Crosser {
   moveTo(spec: ScopeSpec): void;
 }
 
+/** A blocked call that keeps its reservations. */
+export interface Keeper {
+  /** Gives them back if `call`, which one of their scopes blocks, has the better claim. Returns whether it did. */
+  yieldTo(call: Call): boolean;
+}
+
 /** Names the calls that need all of `specs`, and wait in the scope of `key`. */
 export function groupOf(specs: readonly ScopeSpec[], key: string | undefined): string {
   return JSON.stringify([key, ...specs.map((spec) => spec.key)]);
@@ -23,7 +29,7 @@ export function cohortOf(specs: readonly ScopeSpec[], { priority, tags }: Call, 
 /** What the calls of one limiter that need several scopes know of each other. */
 export class Crossings {
   /** The scopes of which a blocked call keeps a reservation. Only one at a time may. */
-  readonly kept = new Set<Scope>();
+  readonly kept = new Map<Scope, Keeper>();
   readonly #groups = new Map<string, Set<Crosser>>();
   readonly cohorts = new Map<string, Cohort>();
 
