@@ -39,6 +39,12 @@ export const CANARIES = [
   ['windows are 2% short', 'window', scaled(WINDOW, 0.98), ({ margin }) => margin === 0],
   ['no margin is kept', 'window', withOptions(() => ({ margin: 0 }))],
   ['buckets are too deep', 'bucket', scaled(/(?<=burst )\d+/, 1.2)],
+  [
+    'buckets refill 10% too slowly on a remote store',
+    'idle',
+    scaled(/\d+(?=ms burst)/, 1.1),
+    ({ store, processes }) => store.kind === 'remote' && processes[0].limits.some(({ burst }) => burst),
+  ],
   ['there is a slot too many', 'slots', scaled(SLOTS, 1.2)],
   [
     'the living are taken for dead',

@@ -111,6 +111,12 @@ export const RULE_CANARIES = [
     holds(({ kind }) => kind === 'urgent'),
   ],
   [
+    'calls with a key and priority leave the headroom to nobody',
+    'idle',
+    withCallOptions((given) => (given.key && given.priority > 0 ? { ...given, priority: 0 } : given)),
+    ({ headroom, perKey, rules, processes }) => headroom > 0 && perKey && !rules && processes.length > 1,
+  ],
+  [
     "others' pauses by tag are not read",
     'pause',
     misreading((record) => delete record.pausedTags),

@@ -1,6 +1,6 @@
 import { byScope, isPool, SHARED } from '../scopes.js';
 import { heldSpans } from './batches.js';
-import { blocksOf, giveBackMs, mayKeepFrom } from './crossings.js';
+import { blocksOf, concerns, giveBackMs, mayKeepFrom } from './crossings.js';
 import { excusesOf, spentMsOf } from './excuses.js';
 import { mayWaitAlone } from './pauses.js';
 import { clearAtMs, declaredIn, fullSpans, usersByScope } from './room.js';
@@ -57,7 +57,7 @@ function keptMs(scenario, blocks, wait, excused, graceMs) {
       Math.max(block.fromMs, wait.fromMs),
       Math.min(block.toMs + backMs + graceMs, wait.toMs),
     ];
-    if (fromMs >= toMs || block.call === wait.call) continue;
+    if (fromMs >= toMs || !concerns(scenario, block, wait.call)) continue;
     ms += Math.min(outsideMs(excused, fromMs, toMs), backMs + (mayKeepFrom(block, wait) ? block.keepMs : 0));
   }
   return ms;

@@ -1,5 +1,5 @@
 import { byScope } from '../scopes.js';
-import { giveBackMs, mayKeepFrom } from './crossings.js';
+import { concerns, giveBackMs, mayKeepFrom } from './crossings.js';
 import { excusesOf } from './excuses.js';
 import { obstaclesOf, permitWaits } from './idleness.js';
 import { declaredIn, fullSpans, usersByScope } from './room.js';
@@ -40,7 +40,7 @@ function wasKept(run, call, reachMs) {
     run.calls.flatMap((each) => permitWaits(run, each)),
   );
   const spans = blocks
-    .filter((block) => block.call !== call)
+    .filter((block) => concerns(run.scenario, block, call))
     .map((block) => {
       const keeps = block.keepMs > 0 && mayKeepFrom(block, call);
       return [block.fromMs, (keeps ? block.toMs : block.fromMs) + giveBackMs(run.scenario)];

@@ -1,5 +1,5 @@
 import { byScope, limitsIn, SHARED } from '../scopes.js';
-import { DUST, endOf, setBackAtMs } from './time.js';
+import { DUST, endOf, leadMs, setBackAtMs } from './time.js';
 
 // When a limit may rightly have had no room. Each call is counted for as long as the guarantees allow, and
 // no refund is, so the limiter never sees less room than this does.
@@ -115,7 +115,7 @@ function chargesOf({ scenario }, limit, attempts) {
     .filter(({ isOuter }) => !(isOuter && windowMs))
     .map((attempt) => {
       const { cost, real } = attempt.call;
-      const endMs = windowMs ? arrivedByMs(scenario, attempt, real[unit] > cost[unit]) : endedMs(attempt);
+      const endMs = windowMs ? arrivedByMs(scenario, limit, attempt) : endedMs(attempt);
       // A stamp is rounded up, and is the latest that the store's time can be.
       const agesFromMs = endMs + 1 + 2 * scenario.store.slackMs + setBackAtMs(scenario, attempt.handedMs);
       return {
@@ -147,7 +147,7 @@ export function endedMs({ overMs, handedMs, process: { thread } }) {
 }
 
 /** The call's end, or the margin after the last step that the limiter saw, if that is sooner or the end proved nothing. */
-function arrivedByMs(scenario, attempt, costsMore) {
+function arrivedByMs(scenario, limit, attempt) {
   const { sentMs, handedMs, broken, overMs, call, process } = attempt;
   const margins = marginsOf(scenario);
   const endMs = endedMs(attempt);
@@ -158,8 +158,19 @@ function arrivedByMs(scenario, attempt, costsMore) {
       : [sentMs, margins.sentMs];
   const byMarginMs = endOf(process.thread.stalls, stepMs) + marginMs;
   // A call whose round trip is timed may keep its place until its answer, for up to 1 s.
-  if (attempt.trip) return Math.min(attempt.trip.answer?.toMs ?? Infinity, byMarginMs - marginMs + 1000);
+  if (attempt.trip) {
+    const answeredMs = endOf(process.thread.stalls, attempt.trip.answer?.toMs ?? Infinity);
+    return Math.min(answeredMs, byMarginMs - marginMs + 1000);
+  }
   if (broken || overMs === undefined) return marginMs < Infinity ? byMarginMs : endMs + margins.brokenMs;
+  // A bucket cannot be charged in the past, so once the margin has run out it counts the call from the write of its end.
+  const writtenMs = endMs + deferralMs(scenario, limit);
+  if (limit.burst && endMs < byMarginMs && byMarginMs <= writtenMs) return writtenMs;
   // What it used beyond its estimate counts from when it is settled.
-  return costsMore ? endMs : Math.min(endMs, byMarginMs);
+  return call.real[limit.unit] > call.cost[limit.unit] ? endMs : Math.min(endMs, byMarginMs);
+}
+
+/** How long a process may put off the write of a call's end. */
+function deferralMs(scenario, { spanMs }) {
+  return scenario.store.kind === 'remote' ? Math.min(leadMs(scenario), spanMs / 8) + scenario.lateMs : 0;
 }

@@ -56,9 +56,15 @@ export function hindrances(process) {
   return union([...thread.stalls, ...troublesOf(process), ...unfinished]);
 }
 
+/** How far ahead a process books on a remote store, and so how long it may put off a write. */
+export function leadMs({ store }) {
+  return store.kind === 'remote' ? Math.min(250, 6 * store.tripMs + 15) : 0;
+}
+
 /** How long an unhindered process may take to act on a grant: on a remote store it books ahead. */
-export function reactionMs({ store, lateMs }) {
-  return store.kind === 'remote' ? Math.min(250, 6 * store.tripMs + 15) + lateMs + 3 * store.updateMs + 1 : 0;
+export function reactionMs(scenario) {
+  const { store, lateMs } = scenario;
+  return store.kind === 'remote' ? leadMs(scenario) + lateMs + 3 * store.updateMs + 1 : 0;
 }
 
 /** How long a limiter may take to notice that there is room, and to take a call through so many `steps`. */
