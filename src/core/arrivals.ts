@@ -44,8 +44,8 @@ export function departure(
     counted.isDated = trips !== undefined && !before && isTrusted(trips, memberId, target);
     if (!trips || !counted.isDated)
       return arrival(cost, SENT_MARGIN_MS, before, counted)(record, atMs, nowMs);
-    counted.atMs = atMs + (awaitsAnswers(record, trips) ? MAX_TRIP_MS : unansweredMarginMs(trips));
-    count(record, cost, counted.atMs, nowMs, true);
+    const byMs = atMs + (awaitsAnswers(record, trips) ? MAX_TRIP_MS : unansweredMarginMs(trips));
+    counted.atMs = count(record, cost, byMs, nowMs, true);
   };
 }
 

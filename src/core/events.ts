@@ -46,9 +46,11 @@ export function arrival(
       counted.atMs = beforeMs;
       return;
     }
-    counted.atMs = atMs + (marginMs ?? 0);
-    if (beforeMs === undefined) count(record, cost, counted.atMs, nowMs);
-    else counted.atMs = recount(record, cost, beforeMs, counted.atMs, nowMs);
+    const byMs = atMs + (marginMs ?? 0);
+    counted.atMs =
+      beforeMs === undefined
+        ? count(record, cost, byMs, nowMs)
+        : recount(record, cost, beforeMs, byMs, nowMs);
   };
 }
 

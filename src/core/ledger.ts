@@ -17,6 +17,7 @@ import { addEntry, lastStampMs, logTotal, removeAmount, type TimeSeries, takeUnt
 /**
  * Counts `amounts` as arrived by `atMs`. Until that time has come they count as being spent now.
  * Unless the stamp `isDated` from round trips, no call may take a head start on it.
+ * Returns the stamp under which it can be taken back.
  */
 export function count(
   record: QuotaRecord,
@@ -24,18 +25,20 @@ export function count(
   atMs: number,
   nowMs: number,
   isDated = false,
-): void {
+): number {
   record.totalCalls += amounts.requests ?? 0;
   // A store that was down may hear of a call only when the call has left every window.
   // A clock that was set back also stamps calls before the record's birth, and those have not left.
   const sinceMs = Math.min(record.bornAtMs, nowMs);
-  if (atMs < sinceMs && record.meters.every((counter) => atMs + spanMs(counter) <= sinceMs)) return;
+  if (atMs < sinceMs && record.meters.every((counter) => atMs + spanMs(counter) <= sinceMs)) return atMs;
   // What is older than the record belongs to a lost one: see predecessors.ts.
   const stampMs = Math.max(atMs, record.bornAtMs);
   const trips = record.roundTrips;
   if (trips && !isDated && !isNothing(amounts)) trips.datedAfterMs = Math.max(trips.datedAfterMs, stampMs);
   if (amounts === ONE_REQUEST) addPending(record, REQUESTS, stampMs, 1);
   else for (const unit in amounts) addPending(record, unit, stampMs, amounts[unit] as number);
+  // While the clock is before its birth, a stamp is moved although no lost record has counted the call.
+  return nowMs < record.bornAtMs ? stampMs : atMs;
 }
 
 function addPending(record: QuotaRecord, unit: string, atMs: number, amount: number): void {
@@ -69,8 +72,7 @@ export function recount(
   // What cannot be taken back would count twice, and is late enough where it is.
   if (toMs <= fromMs && isRestored(record, fromMs)) return fromMs;
   uncount(record, amounts, fromMs, nowMs);
-  count(record, amounts, toMs, nowMs, isDated);
-  return toMs;
+  return count(record, amounts, toMs, nowMs, isDated);
 }
 
 /** Lets time pass: what has arrived by now starts to age, and what is old enough leaves its window. */

@@ -103,6 +103,18 @@ describe('the stored record', () => {
     expect(times).toEqual([0, 4000, 4000]);
   });
 
+  test('counts a call once that takes its steps while its clock is set back to before it began', async () => {
+    const { clock, store, limiter, sleep } = setUp();
+    const api = limiter({ limits: '9/min', margin: 50 });
+    store.offsetMs = 3000;
+    await api.run(noop);
+    await clock.advance(0);
+    store.offsetMs = 0;
+    api.run(() => sleep(20));
+    await clock.advance('5s');
+    expect(await used(api)).toBe(2);
+  });
+
   test('that is lost as its clock is set back brings back no pace, budget or lease from that clock', async () => {
     const { clock, store, limiter, submit } = setUp();
     const DAY_MS = 86_400_000;
