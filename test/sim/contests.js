@@ -4,7 +4,7 @@ import { spell } from './limits.js';
 import { apart } from './rules.js';
 
 // Races of one call against queues of others. Where one returns `rivals`, each `{ calls, most }`, its `call` must
-// go before every queue has got its `most` calls through.
+// go before every queue has got its `most` calls through, `capacity` in each round.
 
 const ONE = { requests: 1 };
 const PLAN = { cost: ONE, real: ONE, statesAll: true, priority: 0, maxWaitMs: Infinity, abortAtMs: Infinity };
@@ -54,6 +54,7 @@ function streams(run, contest) {
     const most = ROUNDS * capacity;
     return {
       most,
+      capacity,
       calls: random.times(most + 1, (i) => add(racer, flow, { tookMs, afterMs: i < capacity ? 0 : 2 })),
     };
   };

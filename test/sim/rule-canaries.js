@@ -38,6 +38,12 @@ const hidingOuterCalls = (library) =>
     );
   })(library);
 
+const demotingCrossers = withCallOptions((given) => {
+  const isCrossing =
+    Object.values(given.tags ?? {}).filter((value) => /^[a-z]+(-2)?$/.test(value ?? '')).length > 1;
+  return isCrossing ? { ...given, priority: -1 } : given;
+});
+
 /** Each limiter's wall clock is `ms` ahead. Only the memory store goes by that clock. */
 const withWallAhead = (ms) =>
   withOptions(({ clock }) => ({ clock: { ...clock, wallNow: () => clock.wallNow() + ms } }));
@@ -50,6 +56,7 @@ const holds =
   (fits) =>
   ({ contests }) =>
     contests?.some(fits);
+const hasStreams = holds(({ kind }) => kind === 'streams');
 const hasSpentTenant = holds(({ spent, style, tested }) => spent && style === 'run' && tested.windowMs);
 const ordersByTag = (wanted) => (scenario) =>
   scenario.incidents.some(({ kind, tags }) => kind === wanted && (tags.tenant || tags.model));
@@ -92,15 +99,12 @@ export const RULE_CANARIES = [
     withOptions(() => ({ fairBy: 'nothing' })),
     holds(({ kind }) => kind === 'flows'),
   ],
+  ['calls that need two rules yield to those that need one', 'starved', demotingCrossers, hasStreams],
   [
-    'calls that need two rules yield to those that need one',
+    'calls that need two rules yield on a remote store',
     'starved',
-    withCallOptions((given) => {
-      const isCrossing =
-        Object.values(given.tags ?? {}).filter((value) => /^[a-z]+(-2)?$/.test(value ?? '')).length > 1;
-      return isCrossing ? { ...given, priority: -1 } : given;
-    }),
-    holds(({ kind }) => kind === 'streams'),
+    demotingCrossers,
+    (scenario) => hasStreams(scenario) && scenario.store.kind === 'remote' && scenario.processes.length > 1,
   ],
   ['no headroom is kept', 'headroom', withOptions(() => ({ headroom: 0 })), hasHeadroom],
   ['too much headroom is kept', 'idle', withOptions(() => ({ headroom: 0.75 })), hasHeadroom],

@@ -80,7 +80,7 @@ function addRefusals(run, excuse) {
       atMs,
       untilMs + (scenario.adaptive !== false && answer.kind === 'throttled' ? SLOWED_MS : 0),
     );
-    for (const probe of probesOf(run, scope, atMs, untilMs))
+    for (const probe of probesOf(run, scope, atMs, Math.max(untilMs, toldMs(heard))))
       excuse(scope, probe.handedMs, Math.min(endedMs(probe), probe.handedMs + PROBE_MS));
   }
 }
@@ -97,7 +97,7 @@ function addBudgets(run, excuse) {
     for (const scope of new Set([heard.scope, scenario.server.budget.pools ? call.scopes[0] : call.home])) {
       excuse(scope, heard.atMs, resetMs);
       const [fromMs, toMs] = spans.get(scope) ?? [Infinity, 0];
-      spans.set(scope, [Math.min(fromMs, heard.atMs), Math.max(toMs, resetMs)]);
+      spans.set(scope, [Math.min(fromMs, heard.atMs), Math.max(toMs, resetMs, toldMs(heard))]);
     }
   }
   const reports = ({ call }) => call.style === 'job' || call.style === 'retryIf';
@@ -115,6 +115,11 @@ function probesOf({ attempts, scenario, shelf }, scope, fromMs, toMs, settles = 
   const last = own.findIndex((each) => each.handedMs > afterMs && settles(each));
   // A record that is put back may want another probe.
   return last < 0 || shelf.losses.length > 0 ? own : own.slice(0, last + 1);
+}
+
+/** No call can settle what a process has heard before that is stored, which is late if it is cut off. */
+function toldMs({ stored, atMs }) {
+  return stored?.atMs ?? atMs;
 }
 
 function wasAnswered({ arrivedMs, overMs }) {
