@@ -43,7 +43,7 @@ export function declaredIn({ processes, scenario }, scope) {
 /** The spans in which one of the `declared` limits has no room, after `attempts`, for one of the `waits`. */
 export function fullSpans(run, declared, attempts, waits) {
   return declared.flatMap(({ limit, fromMs, toMs }) => {
-    const charges = chargesOf(run, limit, attempts);
+    const charges = chargesOf(run, limit, attempts, deferralMs(run.scenario, limit));
     const refillMs = refillMsOf(limit, declared);
     const edges = [
       fromMs,
@@ -77,7 +77,7 @@ function roomFor({ scenario }, limit, call) {
   return cost > 0 ? Math.min(limit.capacity, cost + keptOf(limit, headroomOf(scenario, call))) : 0;
 }
 
-/** When the `declared` limits count none of the `attempts` any more. */
+/** When the `declared` limits count none of the `attempts` any more, if no write was put off. */
 export function clearAtMs(run, declared, attempts) {
   const ends = declared.map(({ limit }) => {
     const charges = chargesOf(run, limit, attempts);
@@ -109,13 +109,13 @@ function refilledAtMs(charges, refillMs, untilMs) {
 }
 
 /** What each attempt takes of a limit from `fromMs` on, in the order in which they start to age. */
-function chargesOf({ scenario }, limit, attempts) {
+function chargesOf({ scenario }, limit, attempts, deferredMs = 0) {
   const { unit, windowMs } = limit;
   const charges = attempts
     .filter(({ isOuter }) => !(isOuter && windowMs))
     .map((attempt) => {
       const { cost, real } = attempt.call;
-      const endMs = windowMs ? arrivedByMs(scenario, limit, attempt) : endedMs(attempt);
+      const endMs = windowMs ? arrivedByMs(scenario, limit, attempt, deferredMs) : endedMs(attempt);
       // A stamp is rounded up, and is the latest that the store's time can be.
       const agesFromMs = endMs + 1 + 2 * scenario.store.slackMs + setBackAtMs(scenario, attempt.handedMs);
       return {
@@ -147,7 +147,7 @@ export function endedMs({ overMs, handedMs, process: { thread } }) {
 }
 
 /** The call's end, or the margin after the last step that the limiter saw, if that is sooner or the end proved nothing. */
-function arrivedByMs(scenario, limit, attempt) {
+function arrivedByMs(scenario, limit, attempt, deferredMs) {
   const { sentMs, handedMs, broken, overMs, call, process } = attempt;
   const margins = marginsOf(scenario);
   const endMs = endedMs(attempt);
@@ -164,7 +164,7 @@ function arrivedByMs(scenario, limit, attempt) {
   }
   if (broken || overMs === undefined) return marginMs < Infinity ? byMarginMs : endMs + margins.brokenMs;
   // A bucket cannot be charged in the past, so once the margin has run out it counts the call from the write of its end.
-  const writtenMs = endMs + deferralMs(scenario, limit);
+  const writtenMs = endMs + deferredMs;
   if (limit.burst && endMs < byMarginMs && byMarginMs <= writtenMs) return writtenMs;
   // What it used beyond its estimate counts from when it is settled.
   return call.real[limit.unit] > call.cost[limit.unit] ? endMs : Math.min(endMs, byMarginMs);
