@@ -63,7 +63,7 @@ export interface Grant extends Share, Tally {
 }
 
 export interface Grants<W> {
-  granted: [waiter: W, grant: Grant][];
+  granted: { waiter: W; grant: Grant }[];
   /** The first call that is left, and why it must wait. Absent when none is left, or the batch is full. */
   blocked: { waiter: W; blocker: Blocker } | undefined;
   changed: boolean;
@@ -117,7 +117,7 @@ export function grantCalls<W extends Queued>(
     const { incident, successes = 0, refusals = 0 } = record;
     const grant = { cost, slot, reports, incident, successes, refusals, atMs, probe, pacedMs };
     addShare(member.holding, grant);
-    result.granted = appended(result.granted, [waiter, grant]);
+    result.granted = appended(result.granted, { waiter, grant });
     if (member.place) takeTurn(record, member as Waiting, nowMs);
     waiter = next();
     if (--run === 0) run = queue.sizeAtPriorityOf(waiter);

@@ -168,10 +168,10 @@ class Acquisition<T> implements BlockedCall {
   #missing(): ScopeSpec | undefined {
     const path = this.#path;
     for (const spec of path.specs) if (!this.#reservationIn(spec)) return spec;
-    const router = this.#router;
-    const home = this.#reservationIn(path.home)?.scope.session.snapshot as Snapshot;
-    const shared = this.#reservationIn(router.scopes.shared.spec)?.scope.session.snapshot as Snapshot;
-    this.#learned = router.learnedScopes(this.call, path, home, shared);
+    const sharedSpec = path.specs[path.specs.length - 1] as ScopeSpec;
+    const shared = this.#snapshotOf(sharedSpec);
+    const home = path.home === sharedSpec ? shared : this.#snapshotOf(path.home);
+    this.#learned = this.#router.learnedScopes(this.call, path, home, shared);
     if (this.#learned === NO_SPECS && this.reservations.length === path.specs.length) return undefined;
     return this.#missingLearned();
   }
@@ -338,6 +338,11 @@ class Acquisition<T> implements BlockedCall {
   #reservationIn({ key }: ScopeSpec): Reservation | undefined {
     for (const reservation of this.reservations) if (reservation.scope.key === key) return reservation;
     return undefined;
+  }
+
+  /** Of a scope in which it has a reservation. */
+  #snapshotOf(spec: ScopeSpec): Snapshot {
+    return this.#reservationIn(spec)?.scope.session.snapshot as Snapshot;
   }
 
   #giveBack(reservations: readonly Reservation[]): void {

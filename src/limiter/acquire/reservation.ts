@@ -121,15 +121,15 @@ export class Reservation {
 
   /** Like `sent`, for a call to `target` whose round trip is timed. */
   departed(target: TripTarget): void {
-    if (this.#isUnsent)
-      this.#post('sent', (before, counted) => departure(this.#timed(target), before, counted));
+    if (!this.#isUnsent) return;
+    const counted: Counted = { atMs: undefined };
+    this.#post('sent', counted, departure(this.#timed(target), this.#counted, counted));
   }
 
   answered(target: TripTarget, tripMs: number): void {
     if (this.#state !== 'sent') return;
-    this.#post('arrived', (before, counted) =>
-      roundTrip(this.#timed(target), tripMs, before as Counted, counted),
-    );
+    const counted: Counted = { atMs: undefined };
+    this.#post('arrived', counted, roundTrip(this.#timed(target), tripMs, this.#counted as Counted, counted));
   }
 
   arrived(): void {
@@ -195,16 +195,17 @@ export class Reservation {
   }
 
   #count(state: State, marginMs: number | undefined): void {
-    this.#post(state, (before, counted) => arrival(this.#cost, marginMs, before, counted));
+    const counted: Counted = { atMs: undefined };
+    this.#post(state, counted, arrival(this.#cost, marginMs, this.#counted, counted));
   }
 
-  #post(state: State, stamp: (before: Counted | undefined, counted: Counted) => RecordEvent): void {
+  /** `event` moves the call in the record, and writes its new place to `counted`. */
+  #post(state: State, counted: Counted, event: RecordEvent): void {
     const { session } = this.scope;
     if (this.#state === 'reserved') session.countUnsent(this.#cost, -1);
     this.#state = state;
-    const before = this.#counted;
-    this.#counted = { atMs: undefined };
-    session.outbox.post(stamp(before, this.#counted));
+    this.#counted = counted;
+    session.outbox.post(event);
   }
 
   /** Returns whether it was still awaiting its response. */

@@ -254,7 +254,7 @@ export class Scope {
   }
 
   readonly #deliver = ({ grants }: Transaction<Waiter>): void => {
-    for (const [waiter, grant] of grants.granted) {
+    for (const { waiter, grant } of grants.granted) {
       if (waiter.state === 'gone') {
         // It was aborted, refused or withdrawn while the store was being asked.
         this.session.outbox.post(cancellation(grant, grant.cost, undefined));
