@@ -37,8 +37,7 @@ export function count(
   if (trips && !isDated && !isNothing(amounts)) trips.datedAfterMs = Math.max(trips.datedAfterMs, stampMs);
   if (amounts === ONE_REQUEST) addPending(record, REQUESTS, stampMs, 1);
   else for (const unit in amounts) addPending(record, unit, stampMs, amounts[unit] as number);
-  // While the clock is before its birth, a stamp is moved although no lost record has counted the call.
-  return nowMs < record.bornAtMs ? stampMs : atMs;
+  return stampMs;
 }
 
 function addPending(record: QuotaRecord, unit: string, atMs: number, amount: number): void {

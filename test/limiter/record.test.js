@@ -115,6 +115,21 @@ describe('the stored record', () => {
     expect(await used(api)).toBe(2);
   });
 
+  test('counts a call once that took its steps while the store was down and lost the record', async () => {
+    const { clock, store, limiter, sleep } = setUp();
+    const api = limiter({ limits: '9/min', margin: 50 });
+    api.run(async (permit) => {
+      Object.assign(store, { mode: 'down', text: undefined });
+      await sleep(20);
+      permit.sent();
+      await sleep(200);
+    });
+    await clock.advance('1s');
+    store.mode = 'up';
+    await clock.advance('3s');
+    expect(await used(api)).toBe(1);
+  });
+
   test('that is lost as its clock is set back brings back no pace, budget or lease from that clock', async () => {
     const { clock, store, limiter, submit } = setUp();
     const DAY_MS = 86_400_000;
