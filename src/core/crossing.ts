@@ -29,14 +29,14 @@ export function keepMs({ atShared, waitMs, setbacks }: Crossing): number {
 }
 
 /**
- * Each try costs a call up to two turns in each of two scopes. So one that is overdue goes first among its process's
- * calls in the scopes that it asks, and is set back whenever it has to give a reservation back.
+ * Each try costs a call up to two turns in each of two scopes. So the flow of one that is overdue has the next
+ * turn in the scopes that it asks, and the call is set back whenever it has to give a reservation back.
  */
 export function isOverdue(setbacks: number): boolean {
   return setbacks >= OVERDUE_SETBACKS;
 }
 
-/** Whether a blocked call must leave a scope to `other`, which may use the headroom and so need not be blocked too. */
+/** Whether a blocked call must give back a scope that `other` needs. It would go first with what it kept. */
 export function mustYield(keeper: CallSpec, other: CallSpec): boolean {
-  return other.headroom < keeper.headroom;
+  return other.priority > keeper.priority;
 }

@@ -118,6 +118,34 @@ describe.each(WORLDS)('%s', (_, newWorld, slackMs) => {
     expectTimes([...urgent, ...blocked], [400, 1400]);
   });
 
+  test.each([1, 2])(
+    'at %i/s, a higher priority goes before a blocked call that keeps its key',
+    async (rate) => {
+      const { clock, limiter, submit } = newWorld();
+      const api = limiter({ limits: `${rate}/s`, perKey: '1/min' });
+      for (let i = 0; i < rate; i++) submit(api, 1, { key: `a${i}` });
+      await clock.advance(200);
+      const blocked = submit(api, 1, { key: 'b' });
+      await clock.advance(200);
+      const urgent = submit(api, 1, { key: 'b', priority: 1 });
+      await clock.advance('3s');
+      expectTimes(urgent, [1000]);
+      expect(blocked).toEqual([]);
+    },
+  );
+
+  test('all the urgent calls that fit get what a blocked call keeps, though they will not wait', async () => {
+    const { clock, limiter, submit } = newWorld();
+    const api = limiter({ limits: '6/s', perKey: '100 tokens/min', headroom: '50%' });
+    submit(api, 3, { key: 'a', cost: { tokens: 1 } });
+    await clock.advance(200);
+    submit(api, 1, { key: 'b', cost: { tokens: 100 } });
+    await clock.advance(200);
+    const urgent = submit(api, 2, { key: 'b', cost: { tokens: 10 }, priority: 1, maxWait: 500 });
+    await clock.advance('3s');
+    expectTimes(urgent, [400, 400]);
+  });
+
   test('processes that list concurrent rules in different orders never deadlock', async () => {
     const { clock, limiter, sleep } = newWorld();
     const rules = [...'abc'].map((name) => ({ when: { [name]: 1 }, limits: '1 concurrent' }));

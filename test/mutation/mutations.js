@@ -86,7 +86,7 @@ const TABLE = [
   ['a blocked call gives back what it holds', 'core/crossing.ts', 'return waitMs <= allowedMs ? allowedMs : 0', 'return 1e9', CROSSING],
   ['a call that keeps being set back may keep its permits', 'core/crossing.ts', 'setbacks > 0 ?', 'false ?', CROSSING],
   ['a call that is overdue gets its turn sooner', 'core/crossing.ts', 'setbacks >= OVERDUE_SETBACKS', 'false', CROSSING],
-  ['a blocked call gives way to one that may use the headroom', 'core/crossing.ts', 'other.headroom < keeper.headroom', 'false', CROSSING],
+  ['a blocked call gives way to one with a higher priority', 'core/crossing.ts', 'other.priority > keeper.priority', 'false', CROSSING],
   ['a group follows its blocked call', 'limiter/acquire/crossings.ts', 'member.moveTo(spec)', 'void member', CROSSING],
   ['a call keeps its seniority', 'limiter/scope/lane.ts', 'if (!tail || tail.ticket <= ticket)', 'if (true)', CROSSING],
   ['limiters that are alike are one member', 'limiter/scope/sharing.ts', 'memberships.get(terms) ?? create()', 'create()', ONE_THREAD],

@@ -132,6 +132,7 @@ class Acquisition<T> implements BlockedCall {
   enqueue(spec: ScopeSpec): void {
     if (this.#isRepriceable) this.call = { ...this.call, cost: this.#newCost as Amounts };
     if (this.call.nesting?.outer?.vacate(spec)) this.hasTurn = true;
+    this.#claimScopes();
     this.scope = this.#router.scopes.open(spec);
     this.#waiter = this.scope.enqueue(this);
     this.call.report?.onWaitStart(this.#waiter.sinceMs);
@@ -230,12 +231,8 @@ class Acquisition<T> implements BlockedCall {
     );
   }
 
-  /** A refusal stands only if no keeper has to make way, and a pool's only if the call's home still names that pool. */
+  /** A pool's refusal stands only if the call's home still names that pool. */
   #refuse(error: unknown): Promise<T> {
-    if (isTooLong(error) && this.#claimScope()) {
-      this.#crossing?.stop();
-      return this.#ask(this.scope.spec);
-    }
     const { pool } = this.scope.spec;
     const { destination } = this.call;
     if (pool === undefined || !destination?.route || !isTooLong(error)) return this.#fail(error);
@@ -281,7 +278,6 @@ class Acquisition<T> implements BlockedCall {
     call.nesting?.outer?.onInnerWait(
       per.some((name) => call.tags.get(name)?.value !== call.tags.get(MODEL)?.value),
     );
-    this.#claimScope();
     if (this.#path.specs.length + this.#learned.length === 1) return;
     this.#crossing ??= new CrossingWait(this.#router, this);
     this.#crossing.start(waitMs);
@@ -315,9 +311,14 @@ class Acquisition<T> implements BlockedCall {
     return this.#newCost !== undefined && !this.isHolding && !sameAmounts(this.#newCost, this.call.cost);
   }
 
-  /** Returns whether a call that is blocked elsewhere has given back what it kept of the scope that this one is asking. */
-  #claimScope(): boolean {
-    return this.#router.crossings.kept.get(this.scope)?.yieldTo(this.call) ?? false;
+  /** Blocked calls give way in all its scopes, or one that is granted together with it would go with what it needs next. */
+  #claimScopes(): void {
+    const { crossings, scopes } = this.#router;
+    if (crossings.kept.size === 0) return;
+    for (const spec of this.specs) {
+      const scope = scopes.find(spec);
+      if (scope) crossings.kept.get(scope)?.yieldTo(this.call);
+    }
   }
 
   #followRoute(): void {

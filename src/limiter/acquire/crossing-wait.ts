@@ -59,10 +59,8 @@ export class CrossingWait implements Keeper {
     this.#undo = undefined;
   }
 
-  yieldTo(call: Call): boolean {
-    if (!this.#blocked.isQueued || !mustYield(this.#blocked.call, call)) return false;
-    this.#stepBack(0);
-    return true;
+  yieldTo(call: Call): void {
+    if (this.#blocked.isQueued && mustYield(this.#blocked.call, call)) this.#stepBack(0);
   }
 
   onMove(spec: ScopeSpec): void {
@@ -80,7 +78,7 @@ export class CrossingWait implements Keeper {
     this.#cohort = undefined;
   }
 
-  /** Whether it took its scopes in their fixed order, and no other call keeps one of them or has a better claim. */
+  /** Whether it took its scopes in their fixed order, and no other call keeps one of them or waits for one with a higher priority. */
   get #mayKeep(): boolean {
     const { call, specs, reservations, scope: asked } = this.#blocked;
     const keys = specs.map(({ key }) => key);

@@ -12,8 +12,8 @@ export interface Crosser {
 
 /** A blocked call that keeps its reservations. */
 export interface Keeper {
-  /** Gives them back if `call`, which one of their scopes blocks, has the better claim. Returns whether it did. */
-  yieldTo(call: Call): boolean;
+  /** Gives them back if `call`, which needs one of their scopes, has a higher priority. */
+  yieldTo(call: Call): void;
 }
 
 /** Names the calls that need all of `specs`, and wait in the scope of `key`. */
