@@ -101,3 +101,15 @@ export const inOneQueue = withMethods((limiter) => {
       }),
   };
 });
+
+/** Passes what the server says to a job through `change`, with the number of the attempt. */
+export const withAnswers = (change) =>
+  withJobs((job) => {
+    let count = 0;
+    return {
+      async attempt(permit) {
+        const outcome = await job.attempt(permit);
+        return { ...outcome, answer: change(outcome.answer, ++count) };
+      },
+    };
+  });

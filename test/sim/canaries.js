@@ -6,6 +6,7 @@ import {
   scaled,
   scaledPerKey,
   WINDOW,
+  withAnswers,
   withJobs,
   withMap,
   withMethods,
@@ -22,6 +23,18 @@ const isSmooth = ({ store, stallChance, incidents }) =>
   store.kind !== 'remote' && store.lostReplyChance === 0 && stallChance === 0 && incidents.length === 0;
 const hasPools = ({ server: { budget }, perKey, rules, store, stallChance }) =>
   budget?.pools && budget.limit <= 2 && !perKey && !rules && store.kind !== 'remote' && stallChance === 0;
+const isToldToWait = ({
+  adaptive,
+  server: {
+    episodes: [first],
+  },
+  calls,
+}) =>
+  adaptive === false &&
+  first?.kind === 'throttled' &&
+  first.waitMs > 0 &&
+  first.share === 1 &&
+  calls.some(({ style, atMs }) => style === 'job' && atMs >= first.fromMs && atMs < first.toMs);
 const hasBatch = ({ batches }) => batches.length > 0;
 const setsLimits = ({ incidents }) => incidents.some(({ kind }) => kind === 'setLimits');
 const crawls = ({ calls }) => calls.length > 300 && calls.at(-1)?.style === 'run';
@@ -111,6 +124,12 @@ export const CANARIES = [
     'pauses last three times as long',
     'idle',
     withMethods((limiter) => ({ pause: (ms, given) => limiter.pause(3 * ms, given) })),
+  ],
+  [
+    'a stated wait lasts three times as long where a process is cut off',
+    'idle',
+    withAnswers((answer) => (answer.waitMs ? { ...answer, waitMs: 3 * answer.waitMs } : answer)),
+    (scenario) => isToldToWait(scenario) && scenario.incidents.some(({ kind }) => kind === 'cutOff'),
   ],
   [
     "a key's pause stops all keys",

@@ -1,4 +1,4 @@
-import { withJobs, withOptions, withStore } from './breakage.js';
+import { scaled, WINDOW, withJobs, withOptions, withStore } from './breakage.js';
 
 // Canaries for dating arrivals, in the form of those in canaries.js.
 
@@ -59,6 +59,12 @@ export const NETWORK_CANARIES = [
       for (const period of periods) period.slowestMs = 0;
     }),
     (scenario) => isStored(scenario) && scenario.network.jitterMs > 1,
+  ],
+  [
+    'windows are 10% long where timed calls stall',
+    'idle',
+    scaled(WINDOW, 1.1),
+    ({ network, stallChance }) => network && stallChance > 0,
   ],
   [
     'a steady link pays the whole margin',

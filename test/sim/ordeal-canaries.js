@@ -1,18 +1,6 @@
-import { withJobs, withMap, withOptions, withRetry } from './breakage.js';
+import { withAnswers, withJobs, withMap, withOptions, withRetry } from './breakage.js';
 
 // Canaries for finishing the job, in the form of those in canaries.js.
-
-/** Passes what the server says to a job through `change`, with the number of the attempt. */
-const withAnswers = (change) =>
-  withJobs((job) => {
-    let count = 0;
-    return {
-      async attempt(permit) {
-        const outcome = await job.attempt(permit);
-        return { ...outcome, answer: change(outcome.answer, ++count) };
-      },
-    };
-  });
 
 /** If a call of the first burst is accepted only after the pause, a refusal that comes right after it states 30 s. */
 const withLongPauseAfterStraggler = (library) => {
