@@ -14,6 +14,7 @@ import type { QuotaRecord } from './record.js';
 import { deposit, isFull } from './retry-budget.js';
 import { giveBack, shifted } from './server-budget.js';
 import { slowDown } from './slowdown.js';
+import { discountRequest } from './traffic.js';
 
 /**
  * Applies something that happened at `atMs`, which is never earlier than the truth.
@@ -140,18 +141,25 @@ export function refusal(
   const { answer } = refused;
   // A budget that explains the refusal will hold the next calls back by itself.
   const isExplained = answer.budgets?.some((report) => explainsRefusal(report, cost));
+  // The whole answer follows a provisional one, and is the same refusal.
+  const count = answer.isProvisional ? 0 : 1;
   return (record, heardAtMs, nowMs) => {
     const isNews = isNewIncident(record, refused);
     const pauseMs = applyRefusal(record, { ...refused, heardAtMs });
-    record.refusals = (record.refusals ?? 0) + 1;
+    record.refusals = (record.refusals ?? 0) + count;
     if (adaptingId !== undefined && answer.kind === 'throttled' && !isExplained)
       slowDown(
         record,
-        { isNews, pauseMs, isStated: statedWaitMs(answer) !== undefined, memberId: adaptingId },
+        { isNews, count, pauseMs, isStated: statedWaitMs(answer) !== undefined, memberId: adaptingId },
         nowMs,
       );
     return pauseMs;
   };
+}
+
+/** The server refused a call for itself alone. That pauses nobody, but the next pace must not count it as accepted. */
+export function loneRefusal({ atMs }: Grant): RecordEvent {
+  return (record) => discountRequest(record, atMs);
 }
 
 /** A pool takes over the budgets of its `home`, whose time was `homeNowMs`. */

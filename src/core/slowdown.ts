@@ -46,6 +46,8 @@ const OWN_PAUSE_MS = 4400;
 export interface Refusal {
   /** Its call was granted after the last refusal. */
   isNews: boolean;
+  /** 0 for one that will be told again. */
+  count: 0 | 1;
   /** The pause that it caused; 0 if a longer one was running. */
   pauseMs: number;
   isStated: boolean;
@@ -64,7 +66,7 @@ export function slowDown(record: QuotaRecord, refusal: Refusal, nowMs: number): 
   const overrun = isNew ? nextOverrun(last, pace, nowMs) : last;
   // The oldest mark is never thinned out, so it should be this run's start.
   record.marks = record.marks?.filter(({ atMs }) => atMs >= overrun.fromMs);
-  overrun.refused++;
+  overrun.refused += refusal.count;
   // A slow refusal may come when calls are going again.
   if (isNew || refusal.isNews || nowMs < overrun.untilMs) overrun.sent = sent;
   if (refusal.pauseMs > 0) {

@@ -38,6 +38,11 @@ export function markTraffic(record: QuotaRecord, atMs: number): void {
   record.marks = marks;
 }
 
+/** Leaves out the request that was granted at `atMs`, as if it had been sent before the history began. */
+export function discountRequest({ marks = [] }: QuotaRecord, atMs: number): void {
+  for (const mark of marks) if (mark.atMs <= atMs) mark.sent++;
+}
+
 /** The mark whose neighbours are closest, for its age. So marks thin out with age, and a burst's start stays. */
 function leastTelling(marks: readonly Mark[], nowMs: number): number {
   const gaps = marks

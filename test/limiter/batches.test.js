@@ -228,6 +228,12 @@ test.each([[2000], [5000]])(
   },
 );
 
+test('nor at one call in 20 s with no wait stated, where its own refusals must not pass for accepted calls', async () => {
+  const accepts = COUNTERS.sliding(1, 20_000);
+  const server = modelApi(({ nowMs }) => [accepts(nowMs) ? 200 : 429], { limits: '20/s', random: () => 0.1 });
+  expect((await runMap(server, 25, { concurrency: 2 })).done).toBe(25);
+});
+
 test('in a crawl, a host that refuses every call from the start is not waited for', async () => {
   const server = modelApi(({ host }) => [host === 'shut.test' ? 429 : 200], { perKey: '5/s' });
   const work = (item) => server.get(`https://${item < 2 ? 'shut' : 'live'}.test/${item}`);

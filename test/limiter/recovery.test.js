@@ -228,22 +228,30 @@ describe('a call that is always refused', () => {
     expect(statuses(calls)).toEqual([429]);
   });
 
-  test('while others succeed pauses them once, and then backs off alone', async () => {
-    const server = modelApi(({ path }) => (path === 'bad' ? [429, { 'retry-after': '5' }] : [200]), {
-      limits: '1/100ms',
-    });
-    const bad = server.watch(server.get('bad'));
-    let going = true;
-    (async () => {
-      while (going) await server.get('good');
-    })();
-    await server.finish([bad]);
-    going = false;
-    const times = server.log.map(({ nowMs }) => nowMs);
-    expect(times.filter((atMs, i) => atMs - times[i - 1] > 4000)).toHaveLength(1);
-    const own = server.log.filter(({ path }) => path === 'bad').map(({ nowMs }) => nowMs);
-    expect([own.length, own.every((atMs, i) => i === 0 || atMs - own[i - 1] >= 5000)]).toEqual([10, true]);
-  });
+  test.each([[0], [50]])(
+    'while others succeed pauses them once, and then backs off alone (body in %i ms)',
+    async (bodyMs) => {
+      const body = () =>
+        new ReadableStream({ start: (stream) => server.sleep(bodyMs).then(() => stream.close()) });
+      const server = modelApi(
+        ({ path }) => (path === 'bad' ? [429, { 'retry-after': '5' }, 20, body()] : [200]),
+        {
+          limits: '1/100ms',
+        },
+      );
+      const bad = server.watch(server.get('bad'));
+      let going = true;
+      (async () => {
+        while (going) await server.get('good');
+      })();
+      await server.finish([bad]);
+      going = false;
+      const times = server.log.map(({ nowMs }) => nowMs);
+      expect(times.filter((atMs, i) => atMs - times[i - 1] > 900)).toHaveLength(1);
+      const own = server.log.filter(({ path }) => path === 'bad').map(({ nowMs }) => nowMs);
+      expect([own.length, own.every((atMs, i) => i === 0 || atMs - own[i - 1] >= 5000)]).toEqual([10, true]);
+    },
+  );
 });
 
 test("a store's coarse clock does not take a wait of exactly maxPause above it", async () => {

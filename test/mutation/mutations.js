@@ -111,6 +111,7 @@ const TABLE = [
   ['a flat wait bounds the cut', 'core/slowdown.ts', 'refused < FEW && overrun.hasFlatWait', 'false', RECOVERY],
   ['a cut that does not help is undone', 'core/slowdown.ts', 'const MAX_STRIKES = 4', 'const MAX_STRIKES = 1e9', RECOVERY],
   ['a call that keeps being refused backs off alone', 'limiter/acquire/permit.ts', 'this.isAlone ? forCallAlone', 'false ? forCallAlone', RECOVERY],
+  ['a lone refusal is no accepted call', 'core/traffic.ts', 'mark.sent++', 'mark.sent += 0', BATCHES],
   ['a call gives up when nobody gets through', 'core/attempts.ts', "if (stalledMs > (blame === 'unproven' ? MAX_PAUSE_MS : maxPauseMs))", 'if (false)', RECOVERY],
   ['an outage uses up no retry of a batch', 'core/health.ts', 'const FAILING_CALLS = 3', 'const FAILING_CALLS = 1e9', BATCHES],
   ['bad items are no outage', 'core/health.ts', 'const BAD_ITEM_SHARE = 0.1', 'const BAD_ITEM_SHARE = 0', BATCHES],

@@ -4,7 +4,7 @@ import { seededRandom } from './stalls.js';
 
 /**
  * A server on a manual clock, and `processes` limiters with default settings that call it through `wrapFetch`.
- * `answer({ nowMs, path, method })` gives `[status, headers, latencyMs]`.
+ * `answer({ nowMs, path, method })` gives `[status, headers, latencyMs, body]`.
  */
 export function modelApi(answer, options, { world = manualWorld(), processes = 1 } = {}) {
   const { clock, sleep } = world;
@@ -16,10 +16,10 @@ export function modelApi(answer, options, { world = manualWorld(), processes = 1
       host: new URL(url).host,
       method,
     };
-    const [status, headers = {}, latencyMs = 20] = answer(request);
+    const [status, headers = {}, latencyMs = 20, body = null] = answer(request);
     log.push({ ...request, status });
     await sleep(latencyMs);
-    return new Response(null, { status, headers });
+    return new Response(body, { status, headers });
   }
   const random = seededRandom(7);
   const limiters = Array.from({ length: processes }, () =>

@@ -2,6 +2,7 @@ import type { Answer } from '../../core/answer.js';
 import { forCallAlone, type Tally } from '../../core/attempts.js';
 import { withRefillWait } from '../../core/budget-trend.js';
 import { type Amounts, parseCost, usableAmounts } from '../../core/cost.js';
+import { loneRefusal } from '../../core/events.js';
 import type { Margins } from '../../core/margin.js';
 import type { Snapshot } from '../../core/transaction.js';
 import type { Call } from '../call.js';
@@ -143,6 +144,12 @@ export class CallPermit implements JobPermit {
   }
 
   onResponse(answer: Answer): void {
+    // All that a provisional answer does is to pause the others.
+    if (this.isAlone && answer.isProvisional) return;
+    if (this.isAlone && answer.kind === 'throttled') {
+      const { scope, grant } = this.#atServer;
+      scope.session.outbox.post(loneRefusal(grant));
+    }
     reportAnswer(
       this.#router.scopes,
       this.#call,
