@@ -1,5 +1,4 @@
 // Finds the next page in a response, as `--next` says.
-
 import { show } from '../../core/errors.js';
 import { isObject, parseJson } from '../../http/json.js';
 import { Failure } from '../exit.js';

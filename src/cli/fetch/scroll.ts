@@ -1,6 +1,5 @@
 // Some servers, such as Crossref's, give the same cursor for every page and keep the place themselves. Such pages are
 // told apart by a fragment, which is never sent: a digest of the items on the page before.
-
 import { hash } from 'node:crypto';
 import { isObject } from '../../http/json.js';
 import type { Entry } from './entry.js';

@@ -8,7 +8,10 @@ const callbacksByOwner = new WeakMap<object, Set<Callback>>();
 // Not inside `onCollected`, where it would keep the variables of the first call for good.
 const finalize = (ref: WeakRef<Callback>): void => ref.deref()?.();
 
-/** Calls `callback` once `target` has been collected, if `owner` has not. `owner` holds it until the function that this returns is called. */
+/**
+ * Calls `callback` once `target` has been collected, if `owner` has not. Returns a function that cancels this.
+ * Until that is called, `owner` keeps `callback` alive.
+ */
 export function onCollected(target: object, owner: object, callback: Callback): (() => void) | undefined {
   // Older Cloudflare Workers have neither.
   if (!globalThis.FinalizationRegistry || !globalThis.WeakRef) return undefined;
