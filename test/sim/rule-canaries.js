@@ -4,6 +4,7 @@ import {
   misreading,
   SLOTS,
   scale,
+  scaled,
   WINDOW,
   withMethods,
   withOptions,
@@ -67,6 +68,12 @@ const isRefused = ({ server, rules }) => rules && server.episodes.some(({ kind }
 export const RULE_CANARIES = [
   ["rules' windows are 10% short", 'window', scaledRules(WINDOW, 0.9), hasRules],
   ["rules' windows are twice as long", 'idle', scaledRules(WINDOW, 2), hasRules],
+  [
+    'shared windows are 20% long where a call may keep them while it waits in a pool',
+    'idle',
+    scaled(WINDOW, 1.2),
+    ({ rules, server }) => rules && server.budget?.pools,
+  ],
   ['a rule has a slot too many', 'slots', scaledRules(SLOTS, 1.2), hasRuleSlots],
   [
     'the values of a tag share one count',

@@ -1,4 +1,4 @@
-import { SHARED } from '../scopes.js';
+import { isPool, SHARED } from '../scopes.js';
 import { endOf, reactionMs, union } from './time.js';
 
 // A call that needs several scopes takes room in some before it finds another in its way. It may keep that room
@@ -62,7 +62,8 @@ export function giveBackMs(scenario) {
   return 2 + scenario.lateMs + reactionMs(scenario);
 }
 
-/** Whether the call of a block can keep something that `wait` needs. The shared scope it never keeps. */
+/** Whether the call of a block can keep something that `wait` needs. Only a pool is asked after the shared scope. */
 export function mayKeepFrom({ call, scope }, { scopes }) {
-  return call.scopes.some((each) => each !== scope && each !== SHARED && scopes.includes(each));
+  const mayKeep = (each) => each !== scope && (each !== SHARED || isPool(scope));
+  return call.scopes.some((each) => mayKeep(each) && scopes.includes(each));
 }
