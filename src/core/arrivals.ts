@@ -1,6 +1,6 @@
 // Stamps the calls whose sending and answer are both seen. head-start.ts says what the stamps are good for.
 import type { Amounts } from './cost.js';
-import { arrival, type Counted, type RecordEvent } from './events.js';
+import { arrival, type Counted, noteStamp, type RecordEvent } from './events.js';
 import {
   awaitsAnswers,
   distrustStamps,
@@ -45,7 +45,7 @@ export function departure(
     if (!trips || !counted.isDated)
       return arrival(cost, SENT_MARGIN_MS, before, counted)(record, atMs, nowMs);
     const byMs = atMs + (awaitsAnswers(record, trips) ? MAX_TRIP_MS : unansweredMarginMs(trips));
-    counted.atMs = count(record, cost, byMs, nowMs, true);
+    noteStamp(counted, record, count(record, cost, byMs, nowMs, true));
   };
 }
 
@@ -67,9 +67,8 @@ export function roundTrip(call: TimedCall, tripMs: number, before: Counted, coun
     const stampMs = wasQuicker ? atMs : Math.max(byMarginMs, atMs - trips.floorMs + headStartMs(trips));
     // A stamp that has begun to age is only ever moved later: a bucket could not give the time back.
     const isKept = beforeMs <= atMs && stampMs <= beforeMs;
-    counted.atMs = isKept
-      ? beforeMs
-      : recount(record, cost, beforeMs, stampMs, nowMs, isDated && !wasQuicker);
+    if (isKept) counted.atMs = beforeMs;
+    else noteStamp(counted, record, recount(record, cost, beforeMs, stampMs, nowMs, isDated && !wasQuicker));
   };
 }
 

@@ -31,6 +31,14 @@ export interface Counted {
 }
 
 /**
+ * Notes that `record` counts a call at `stampMs`. If the event has run on a lost record too, that may be the run that
+ * stands. So it keeps the stamp from there: taken back from this record's birth, it would refund another call.
+ */
+export function noteStamp(counted: Counted, { bornAtMs }: QuotaRecord, stampMs: number): void {
+  counted.atMs = stampMs === bornAtMs ? Math.min(counted.atMs ?? stampMs, stampMs) : stampMs;
+}
+
+/**
  * A call has arrived, or will have within `marginMs`. This replaces what was said of it `before`.
  * Its new place in the record is written to `counted`.
  */
@@ -48,10 +56,11 @@ export function arrival(
       return;
     }
     const byMs = atMs + (marginMs ?? 0);
-    counted.atMs =
+    const stampMs =
       beforeMs === undefined
         ? count(record, cost, byMs, nowMs)
         : recount(record, cost, beforeMs, byMs, nowMs);
+    noteStamp(counted, record, stampMs);
   };
 }
 

@@ -130,6 +130,47 @@ describe('the stored record', () => {
     expect(await used(api)).toBe(1);
   });
 
+  test('refunds no later call for a step that a lost record had stored, though it ran again in a lost race', async () => {
+    const { clock, store, limiter, submit, sleep } = setUp();
+    const link = { mode: 'up' };
+    function open(id, codec) {
+      const handle = store.open(id, codec);
+      async function update(change) {
+        if (link.mode === 'race') {
+          change(undefined, { ...handle.read(), record: undefined });
+          link.mode = 'up';
+        }
+        if (link.mode !== 'down') await handle.update(change);
+        if (link.mode === 'up') return;
+        link.mode = 'down';
+        throw new StoreUnavailable('The connection broke.', { transient: true });
+      }
+      return { ...handle, update };
+    }
+    const limits = '100 tokens/10s';
+    const [cutOff, other] = [limiter({ limits, store: { location: 'afar', open } }), limiter({ limits })];
+    const [free, half] = [{ cost: { tokens: 0 } }, { cost: { tokens: 50 } }];
+    cutOff.run(async (permit) => {
+      link.mode = 'lose-reply';
+      permit.sent();
+      await sleep(8000);
+      permit.settle({ tokens: 0 });
+    }, half);
+    await clock.advance(500);
+    await other.run(noop, free);
+    await clock.advance(2500);
+    store.text = undefined;
+    other.run(noop, free);
+    await clock.advance(0);
+    link.mode = 'race';
+    await clock.advance('3s');
+    const first = submit(other, 1, half);
+    await clock.advance('3s');
+    const later = submit(other, 2, half);
+    await clock.advance('20s');
+    expect([...first, ...later]).toEqual([6000, 10_000, 16_000]);
+  });
+
   test('that is lost as its clock is set back brings back no pace, budget or lease from that clock', async () => {
     const { clock, store, limiter, submit } = setUp();
     const DAY_MS = 86_400_000;

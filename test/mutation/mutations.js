@@ -68,6 +68,7 @@ const TABLE = [
   ['a frozen holder asks again', 'core/members.ts', 'Infinity : LEASE_MS - RENEW_MS', 'Infinity : Infinity', RECORD],
   ['an event is applied once', 'core/transaction.ts', '++number <= member.notes', '++number < 0', RECORD],
   ['a lost record is put back', 'core/transaction.ts', 'if (lost) restore(', 'if (false) restore(', RECORD],
+  ['an event that runs again keeps its stamp in a lost record', 'core/events.ts', 'stampMs === bornAtMs ?', 'false ?', RECORD],
   ['two copies of a lost record are not added up', 'core/predecessors.ts', 'fullerOf(a, b)', 'sumOf([a, b])', RECORD],
   ['a copy is the record as it was stored', 'core/transaction.ts', 'restore(record, lost,', 'restore(record, { ...lost, text: JSON.stringify(last.record) },', 'redis/restore'],
   ['a lost write is noticed after others have written', 'core/copy.ts', 'copy.seenAtMs === undefined', 'true', 'redis/restore'],
