@@ -311,7 +311,10 @@ class Acquisition<T> implements BlockedCall {
     return this.#newCost !== undefined && !this.isHolding && !sameAmounts(this.#newCost, this.call.cost);
   }
 
-  /** Blocked calls give way in all its scopes, or one that is granted together with it would go with what it needs next. */
+  /**
+   * Makes blocked calls of a lower priority give back what they keep of its scopes. Of all its scopes: otherwise one
+   * that is granted together with it would leave with what it needs next.
+   */
   #claimScopes(): void {
     const { crossings, scopes } = this.#router;
     if (crossings.kept.size === 0) return;
