@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { basename } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { MachineClock } from '../../src/stores/file/clock.js';
 import { sweepSome } from '../../src/stores/file/sweep.js';
@@ -10,8 +11,8 @@ import { cellIn, FakeMachine, given, logsUnder } from './file-support.js';
 
 const CALLS = ['lstat', 'fstat', 'open', 'read', 'write', 'readdir', 'mkdir', 'rename', 'unlink', 'rmdir'];
 const ID = { name: 'api', key: 'k' };
-/** A few writes of this size fill a log. */
-const PADDING = 'x'.repeat(40_000);
+/** Readers skip this line, and it fills a log. */
+const FILLER = `${' '.repeat(256 * 1024)}\n`;
 
 /** Runs `victim` with `meanwhile` before its call number `index`. False if it made fewer calls. */
 function interrupt(victim, index, fate, meanwhile) {
@@ -50,9 +51,12 @@ function scene() {
     machine,
     acknowledged,
     start,
+    fillLog() {
+      for (const log of logsUnder(dir)) fs.appendFileSync(log, FILLER);
+    },
     sweep: () => sweepSome(dir, new MachineClock(machine.sources())),
     add(who, cell = start()) {
-      cell.update((record) => write({ list: [...(record?.list ?? []), who], padding: PADDING }, 1000));
+      cell.update((record) => write({ list: [...(record?.list ?? []), who] }, 1000));
       acknowledged.push(who);
     },
   };
@@ -72,8 +76,9 @@ const VICTIMS = {
     add('first');
     return () => add('victim');
   },
-  'starts a new log': ({ add, start }) => {
-    addMany(add, start(), 'first', 9);
+  'starts a new log': ({ add, fillLog }) => {
+    add('first');
+    fillLog();
     return () => add('victim');
   },
   'replaces an unreadable record': ({ add, dir, acknowledged }) => {
@@ -97,12 +102,23 @@ const VICTIMS = {
 
 const RIVALS = {
   'writes once': ({ add }) => add('rival'),
-  'writes through several logs': ({ add, start }) => addMany(add, start(), 'rival', 20),
+  'writes through several logs': ({ add, fillLog }) => {
+    for (let round = 0; round < 4; round++) {
+      add(`rival${round}`);
+      fillLog();
+    }
+  },
   'sweeps and then writes': ({ add, sweep }) => {
     sweep();
     add('rival');
   },
 };
+
+test('a write to a log that has been filled starts a new one', () => {
+  const it = scene();
+  VICTIMS['starts a new log'](it)();
+  expect(logsUnder(it.dir).map((log) => basename(log))).toEqual([expect.stringMatching(/^2-/)]);
+});
 
 describe.each(Object.keys(VICTIMS))('a process that %s', (victim) => {
   const cases = ['stopped', 'killed'].flatMap((fate) => Object.keys(RIVALS).map((rival) => [fate, rival]));
