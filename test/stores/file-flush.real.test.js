@@ -29,7 +29,7 @@ async function flushOfLastLog(script, keepMs) {
 
 const DAY_MS = 86_400_000;
 // With no exit listener, the last log is the one that replaced a full one.
-const FILL_LOGS = `for (let round = 0; round < 3; round++) { put('x'.repeat(300_000)); put('small'); }
+const FILL_LOGS = `for (let round = 0; round < 3; round++) { put('x'.repeat(2_200_000)); put('small'); }
   process.removeAllListeners('exit');`;
 
 test.for([

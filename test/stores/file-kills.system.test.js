@@ -30,11 +30,11 @@ test('a process stopped inside an update blocks nobody, and then overwrites noth
   const child = startScript(script, { input: { dir } });
   await child.line();
   child.kill('SIGSTOP');
-  for (let round = 0; round < 10_000; round++) cell.update(increment);
+  for (let round = 0; round < 30_000; round++) cell.update(increment);
   writeFileSync(join(dir, 'go'), '');
   child.kill('SIGCONT');
   expect(await child.exited).toMatchObject({ code: 0, stderr: '' });
-  expect(cell.read().record).toEqual({ count: 10_002 });
+  expect(cell.read().record).toEqual({ count: 30_002 });
 });
 
 test('processes that sweep and revive the same records lose no write', async () => {

@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import fc from 'fast-check';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { formatLine } from '../../src/stores/file/line.js';
@@ -224,16 +224,22 @@ test.each(['EPERM', 'EBUSY'])('renames that are refused for a moment with %s los
   expect(cellIn(dir).read().record).toEqual({ count: 3 });
 });
 
-test('a log stays small, and a reader that is far behind decodes one record', () => {
-  const { dir, cell } = counted(1);
+test.each([
+  ["a key's", { name: 'api', key: 'k' }, 10_000, 300_000],
+  ['the shared', { name: 'api' }, 30_000, 2_100_000],
+])('%s log stays small, and a reader that is far behind decodes one record', (_, id, writes, mostBytes) => {
+  const dir = tempDir();
+  const cell = cellIn(dir, id);
   const decode = vi.fn(jsonCodec.decode);
-  const reader = storeIn(dir).open({ name: 'api' }, { ...jsonCodec, decode });
-  for (const [index, count] of [2, 500, 10_000].entries()) {
-    while (given(cell).record.count < count) cell.update(increment);
+  const reader = storeIn(dir).open(id, { ...jsonCodec, decode });
+  let written = 0;
+  for (const [index, count] of [2, 500, writes].entries()) {
+    for (; written < count; written++) cell.update(increment);
     expect(given(reader).record).toEqual({ count });
     expect(decode).toHaveBeenCalledTimes(index + 1);
   }
-  expect(filesUnder(dir).map((file) => fs.statSync(file).size < 300_000)).toEqual([true]);
+  expect(filesUnder(dir).map((file) => fs.statSync(file).size < mostBytes)).toEqual([true]);
+  expect(basename(logsUnder(dir)[0])).not.toMatch(/^1-/);
 });
 
 test('a log of a newer format is refused by name, and left alone', () => {

@@ -23,7 +23,10 @@ vi.mock('../../src/stores/file/node.js', async (original) => ({
 vi.mock('../../src/stores/unique-id.js', () => ({ uniqueId: () => `${current.who}${current.ids++}` }));
 
 const ROOT = '/state';
-const RECORD = `${ROOT}/quota-api/shared`;
+// Not the shared record, whose log is longer and so slower to fill.
+const SCOPE = 'a'.repeat(32);
+const ID = { name: 'api', key: `#${SCOPE}` };
+const RECORD = `${ROOT}/quota-api/scope-${SCOPE}`;
 const LOG_BYTES = 256 * 1024;
 
 /** Makes a program of `script`, which is given what a process can do. The record is a list of marks. */
@@ -31,11 +34,7 @@ function asProgram(who, system, script) {
   return (call) => {
     Object.assign(current, { who, ids: 0, fs: fsOver(call, system), sleep: () => call('sleep') });
     const clock = new MachineClock(new FakeMachine().sources());
-    const cell = new FileCell(
-      { root: () => ROOT, clock: () => clock, wrote() {} },
-      { name: 'api' },
-      jsonCodec,
-    );
+    const cell = new FileCell({ root: () => ROOT, clock: () => clock, wrote() {} }, ID, jsonCodec);
     let marks = 0;
     /** Checks that `look` sees each mark once, and all that were acknowledged before it began. */
     const check = (look) => {

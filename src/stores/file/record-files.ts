@@ -13,6 +13,7 @@ import {
   writeNewFile,
 } from './disk.js';
 import { flushSoon } from './flush.js';
+import { SHARED_RECORD } from './layout.js';
 import type { Entry } from './line.js';
 import { Log, newLogText } from './log.js';
 import { fs, path } from './node.js';
@@ -26,12 +27,14 @@ export const STAGING_DIR = /^[a-z0-9]+\.staging$/;
 export const DISCARDED_FILE = /^[a-z0-9]+\.discarded$/;
 
 const LOG_BYTES = 256 * 1024;
+/** Replacing a log costs as much as many writes. Every call writes the shared record, and a quota has only one. */
+const SHARED_LOG_BYTES = 2 * 1024 * 1024;
 const MAX_LOG_BYTES = 8 * 1024 * 1024;
 /** A large record means many processes, each of which has to find every new log. */
 const MIN_LINES_PER_LOG = 128;
 
-const logBytesFor = ({ text }: Entry): number =>
-  Math.min(Math.max(LOG_BYTES, MIN_LINES_PER_LOG * text.length), MAX_LOG_BYTES);
+const logBytesFor = ({ text }: Entry, leastBytes: number): number =>
+  Math.min(Math.max(leastBytes, MIN_LINES_PER_LOG * text.length), MAX_LOG_BYTES);
 
 const generationOf = (name: string): number => Number.parseInt(name, 10);
 
@@ -75,6 +78,7 @@ export class RecordFiles {
   log: Log | undefined;
   readonly #label: string;
   readonly #remove: Remove;
+  readonly #logBytes: number;
   /** The log that it made or had open last. No name is used twice, so opening it again is like having kept it open. */
   #lastFile: string | undefined;
 
@@ -82,6 +86,7 @@ export class RecordFiles {
     this.dir = dir;
     this.#label = label;
     this.#remove = remove;
+    this.#logBytes = path().basename(dir) === SHARED_RECORD ? SHARED_LOG_BYTES : LOG_BYTES;
   }
 
   /** The live log, read to its end; `undefined` when there is no record. */
@@ -95,7 +100,7 @@ export class RecordFiles {
   /** Makes `entry` the record, unless another has won since `current`. */
   put(entry: Entry): boolean {
     if (!this.log) return this.#create(entry);
-    const full = this.log.size > logBytesFor(entry);
+    const full = this.log.size > logBytesFor(entry, this.#logBytes);
     return full ? this.replace(this.log, entry) : this.log.append(entry);
   }
 
