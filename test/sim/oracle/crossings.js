@@ -62,7 +62,7 @@ export function giveBackMs(scenario) {
   return 2 + scenario.lateMs + reactionMs(scenario);
 }
 
-/** Whether the call of a block can keep something that `wait` needs. Only a pool is asked after the shared scope. */
+/** Whether the call of a block can keep something that `wait` needs. A pool is asked after the shared scope. */
 export function mayKeepFrom({ call, scope }, { scopes }) {
   const mayKeep = (each) => each !== scope && (each !== SHARED || isPool(scope));
   return call.scopes.some((each) => mayKeep(each) && scopes.includes(each));
