@@ -67,6 +67,16 @@ test('a process that remembers a zeroed log follows a newcomer that replaces it'
   expect(cellIn(dir).read().record).toEqual({ count: 2 });
 });
 
+test('the remains of a long log hold the record that could not be read', () => {
+  const { dir, cell } = counted(1);
+  cell.update(() => write({ text: 'x'.repeat(1_500_000) }));
+  cell.update(() => write({ text: 'the culprit' }));
+  const strict = storeIn(dir).open({ name: 'api' }, { ...jsonCodec, decode: () => undefined });
+  const remains = fs.readFileSync(replace(strict));
+  expect(remains.includes('the culprit')).toBe(true);
+  expect(remains.length).toBeLessThanOrEqual(1024 * 1024);
+});
+
 test('only the ten latest remains are kept', () => {
   const { dir, cell, log } = counted(1);
   let last;

@@ -128,7 +128,9 @@ export class FileCell<R> implements Cell<R>, OpenCell {
   #commit(entry: Entry, setAside: string | undefined): boolean {
     const files = this.#recordFiles();
     if (!files.log || setAside === undefined) return files.put(entry);
-    const remains = files.log.readText(0, Math.min(files.log.size, MAX_REMAINS_BYTES));
+    // The record is at the end of its log.
+    const bytes = Math.min(files.log.size, MAX_REMAINS_BYTES);
+    const remains = files.log.readText(files.log.size - bytes, bytes);
     if (!files.replace(files.log, entry)) return false;
     keepRemains(setAside, remains);
     return true;
