@@ -45,12 +45,21 @@ function scene() {
   const dir = tempDir();
   const machine = new FakeMachine();
   const acknowledged = [];
-  const start = () => cellIn(dir, ID, machine);
+  const cells = [];
+  function start() {
+    cells.push(cellIn(dir, ID, machine));
+    return cells.at(-1);
+  }
   return {
     dir,
     machine,
     acknowledged,
     start,
+    /** Windows keeps the name of a deleted log for as long as an idle process has it open. */
+    filesLeft() {
+      for (const cell of cells) cell.closeLog();
+      return filesUnder(dir).filter((file) => file.includes('quota-'));
+    },
     fillLog() {
       for (const log of logsUnder(dir)) fs.appendFileSync(log, FILLER);
     },
@@ -102,10 +111,12 @@ const VICTIMS = {
 
 const RIVALS = {
   'writes once': ({ add }) => add('rival'),
-  'writes through several logs': ({ add, fillLog }) => {
-    for (let round = 0; round < 4; round++) {
-      add(`rival${round}`);
+  'writes through several logs': ({ add, fillLog, start }) => {
+    const cell = start();
+    add('rival', cell);
+    for (let round = 0; round < 3; round++) {
       fillLog();
+      add(`rival${round}`, cell);
     }
   },
   'sweeps and then writes': ({ add, sweep }) => {
@@ -136,8 +147,7 @@ describe.each(Object.keys(VICTIMS))('a process that %s', (victim) => {
       );
       expect(certain.sort(), `at step ${index}`).toEqual(it.acknowledged.sort());
       expect(new Set(list).size).toBe(list.length);
-      if (fate === 'stopped')
-        expect(filesUnder(it.dir).filter((file) => file.includes('quota-'))).toHaveLength(1);
+      if (fate === 'stopped') expect(it.filesLeft()).toHaveLength(1);
     }
     expect(index).toBeGreaterThan(5);
   });
